@@ -1,0 +1,1 @@
+"""Operators, Krylov methods, factorisations and the compiled kernels under them."""

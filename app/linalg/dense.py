@@ -1,0 +1,109 @@
+"""Dense matrices, through BLAS and LAPACK."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numba import float64, int64
+from scipy.linalg import get_lapack_funcs
+
+from app.linalg import threads
+from app.linalg.blocks import combine_rows, sweep
+from app.linalg.budget import Budget
+from app.linalg.compiled import kernel, reads
+from app.linalg.explicit import ASYMMETRY_TOLERANCE, Explicit, Factors
+from app.linalg.operator import Cost, Operator
+from app.linalg.types import Array
+
+FLOP_SECONDS = 1.2e-11
+_ENTRY_PASS_SECONDS = 2e-9
+# Up to this order, forming AᵀA costs less than the pilot run would save by it.
+_LARGEST_FORMED_GRAM = 2048
+_TILE = 32
+
+
+class DenseMatrix(Explicit):
+    entries: Array
+
+    def recur(self, x: Array, y: Array, terms: Array) -> Array:
+        def rows(start: int, stop: int) -> Array:
+            return combine_rows(self.entries[start:stop] @ x, x[start:stop], y[start:stop], terms)
+
+        return sweep(rows, self.n, x.shape[1] * self.product_seconds)
+
+    def transposed(self) -> Self:
+        return type(self)(self.entries.T)
+
+    def gram(self) -> Operator:
+        return DenseMatrix(self.entries.T @ self.entries) if self.n <= _LARGEST_FORMED_GRAM else super().gram()
+
+    @property
+    def product_seconds(self) -> float:
+        return self.entries.nbytes * FLOP_SECONDS / 2
+
+    @property
+    def stored_values(self) -> Array:
+        return self.entries.ravel()
+
+    def _layout(self) -> tuple[Array, Array]:
+        return np.arange(self.n + 1, dtype=np.int64) * self.n, np.empty(0, np.int32)
+
+    def _compare_with_transpose(self, root_diagonal: Array) -> Array:
+        entries = np.ascontiguousarray(self.entries)
+        return sweep(
+            lambda start, stop: _compare_with_transpose(start, stop, entries, root_diagonal),
+            self.n,
+            entries.size * _ENTRY_PASS_SECONDS,
+        )
+
+    def _join(self, quadrants: list[list[Any]]) -> Self:
+        return type(self)(np.block(quadrants))
+
+    def like(self, entries: sp.coo_array) -> Self:
+        return type(self)(entries.toarray())
+
+    def affine(self, scale: float, shift: float) -> Self:
+        entries = self.entries * scale
+        entries[np.diag_indices(self.n)] += shift
+        return type(self)(entries)
+
+    def scaled(self, rows: Array, columns: Array) -> Self:
+        entries = self.entries * rows[:, None]
+        entries *= columns
+        return type(self)(entries)
+
+    def factorization_cost(self) -> Cost:
+        flops = (4 if self.is_complex else 1) * 2 / 3 * self.n**3
+        return Cost(flops * FLOP_SECONDS + 6 * self.entries.size * _ENTRY_PASS_SECONDS, 2 * self.entries.nbytes)
+
+    def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
+        getrf, getrs = get_lapack_funcs(("getrf", "getrs"), (self.entries,))
+        # LAPACK reads columns, so the transpose is the copy that needs no reordering.
+        with threads.blas_threads(self.factorization_cost().seconds):
+            factors, swaps, zero_pivot = getrf(self.entries.T)
+        yield (
+            None
+            if zero_pivot
+            else Factors(
+                pivots=factors.diagonal(),
+                odd=np.count_nonzero(swaps != np.arange(self.n)) % 2 == 1,
+                solve=lambda b: getrs(factors, swaps, b, trans=1)[0],
+                solve_adjoint=lambda b: getrs(factors, swaps, b.conj())[0].conj(),
+            )
+        )
+
+
+@kernel((int64, int64, reads(float64, 2), reads(float64)))
+def _compare_with_transpose(start: int, stop: int, entries: Array, root_diagonal: Array) -> Array:
+    differing, products = 0, 0.0
+    for first_row in range(start, stop, _TILE):
+        for first_column in range(0, min(first_row + _TILE, stop), _TILE):
+            tile = 0.0
+            for row in range(first_row, min(first_row + _TILE, stop)):
+                for column in range(first_column, min(first_column + _TILE, row + 1)):
+                    value, mirror = entries[row, column], entries[column, row]
+                    differing += abs(value - mirror) > ASYMMETRY_TOLERANCE * root_diagonal[row] * root_diagonal[column]
+                    tile += value * mirror * (1 + (row != column))
+            products += tile
+    return np.array([float(differing), products])

@@ -1,0 +1,95 @@
+"""The determinant by factorisation, with an estimate of its rounding error and a verdict on singularity."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.linalg import scaling
+from app.linalg.budget import Budget
+from app.linalg.explicit import Explicit, Factors
+from app.linalg.types import EPSILON, Array
+
+SINGULAR_RCOND = 4 * EPSILON
+_STABLE_BACKWARD_ERROR = 256 * EPSILON
+_TEST_VECTORS = 2
+_NEGLIGIBLE_ROUNDING = 1e-3
+
+
+@dataclass(frozen=True)
+class Determinant:
+    log_abs: float
+    unit: complex
+    """det/|det|, or 0 for a singular matrix."""
+    rounding: float
+    rcond: float
+    stable: bool = True
+
+
+SINGULAR = Determinant(-math.inf, 0, 0.0, 0.0)
+
+
+def determinant(matrix: Explicit, budget: Budget) -> Determinant:
+    scaled = scaling.by_diagonal(matrix, exactly=True) if matrix.definite_sign else None
+    # No scaling of a definite matrix does much better than the diagonal one (van der Sluis).
+    best_scaled = scaled is not None
+    scaled = scaled or scaling.equilibrate(matrix)
+    if scaled is None:
+        return SINGULAR
+    budget.require_memory(scaled.matrix.factorization_cost().memory, "The factorisation", "Use a sampling method.")
+    first = _factorize(scaled, budget)
+    settled = first.stable and (best_scaled or (first.unit != 0 and first.rounding < _NEGLIGIBLE_ROUNDING))
+    if settled or matrix.stored_values.size * scaling.REBALANCE_BYTES_PER_ENTRY > budget.memory:
+        return first
+    budget.check_time()
+    scaled = scaling.rebalance(matrix)
+    if scaled is None:
+        return SINGULAR
+    return max(first, _factorize(scaled, budget), key=lambda found: (found.stable, found.rcond))
+
+
+def _factorize(scaled: scaling.Scaled, budget: Budget) -> Determinant:
+    for factors in scaled.matrix.factorizations(budget):
+        found = SINGULAR if factors is None else _assess(scaled, factors)
+        if factors is not None and found.stable:
+            break
+    return found
+
+
+def _assess(scaled: scaling.Scaled, factors: Factors) -> Determinant:
+    """Solve systems with known answers z.
+
+    If LU = A + δ, the error of log det is tr((LU)⁻¹δ) to first order, and that is the mean of zᵀ(z − (LU)⁻¹Az).
+    One round of inverse iteration beside it gives the smallest singular value whenever that is near zero.
+    """
+    matrix = scaled.matrix
+    z = np.random.default_rng(0).standard_normal((matrix.n, _TEST_VECTORS))
+    b = np.concatenate([matrix.entries @ z, z], axis=1)
+    x = factors.solve(b)
+    norm = math.sqrt(math.prod(norms.max() for norms in matrix.line_norms(1)))
+    lengths = _lengths(x)
+    if not np.isfinite(lengths).all():
+        return replace(SINGULAR, stable=False)
+    stable = bool((_lengths(matrix.entries @ x - b) <= _STABLE_BACKWARD_ERROR * norm * lengths).all())
+    weakest = x[:, _TEST_VECTORS:] / lengths[_TEST_VECTORS:]
+    rcond = float(1 / (norm * _lengths(factors.solve_adjoint(weakest)).max()))
+    if not rcond >= SINGULAR_RCOND:
+        return replace(SINGULAR, rcond=rcond if rcond > 0 else 0.0, stable=stable)
+
+    sizes = np.abs(factors.pivots)
+    logs = np.log(sizes)
+    errors = x[:, :_TEST_VECTORS] - z
+    in_factors = max(np.abs((z * errors).sum(axis=0)).max(), _lengths(errors).max())
+    in_sum = EPSILON * (matrix.n + np.abs(logs).sum() + abs(scaled.log_factor))
+    unit = complex(np.prod(factors.pivots / sizes))
+    return Determinant(
+        log_abs=float(logs.sum()) + scaled.log_factor,
+        unit=(-unit if factors.odd else unit) / abs(unit),
+        rounding=float(8 * (in_factors + in_sum) + EPSILON / rcond),
+        rcond=rcond,
+        stable=stable,
+    )
+
+
+def _lengths(columns: Array) -> Array:
+    return np.asarray(np.linalg.norm(columns, axis=0))

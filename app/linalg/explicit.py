@@ -1,0 +1,150 @@
+"""What dense and sparse matrices share: questions that one pass over the entries answers."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numba import complex128, float64, int32, int64
+
+from app.linalg.budget import Budget
+from app.linalg.compiled import kernel, reads
+from app.linalg.operator import Cost, Operator
+from app.linalg.types import EPSILON, Array
+
+# Mirrored entries may differ by this much, relative to their diagonal entries, as those of a computed XDXᵀ do.
+ASYMMETRY_TOLERANCE = 32 * EPSILON
+
+
+@dataclass(frozen=True)
+class Factors:
+    """An LU factorisation: det A = ± the product of `pivots`, negative if `odd`."""
+
+    pivots: Array
+    odd: bool
+    solve: Callable[[Array], Array]
+    solve_adjoint: Callable[[Array], Array]
+
+
+class Explicit(Operator):
+    """A matrix whose entries are stored."""
+
+    def __init__(self, entries: Any) -> None:
+        self.entries = entries
+        self.n, self.dtype = entries.shape[0], entries.dtype
+
+    @property
+    @abstractmethod
+    def stored_values(self) -> Array: ...
+
+    @abstractmethod
+    def _layout(self) -> tuple[Array, Array]:
+        """Where each row starts in `stored_values`, and each value's column (none if the rows are full)."""
+
+    @abstractmethod
+    def _compare_with_transpose(self, root_diagonal: Array) -> Array:
+        """The number of mirrored pairs that differ beyond the tolerance, and the sum of their products."""
+
+    @abstractmethod
+    def _join(self, quadrants: list[list[Any]]) -> Self: ...
+
+    @abstractmethod
+    def like(self, entries: sp.coo_array) -> Self:
+        """Other entries, stored the same way."""
+
+    @abstractmethod
+    def affine(self, scale: float, shift: float) -> Self:
+        """shift·I + scale·A."""
+
+    @abstractmethod
+    def scaled(self, rows: Array, columns: Array) -> Self:
+        """diag(rows)·A·diag(columns)."""
+
+    @abstractmethod
+    def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
+        """Factorisations from the fastest to the most stable; None for one that met a zero pivot."""
+
+    @abstractmethod
+    def factorization_cost(self) -> Cost: ...
+
+    @property
+    def least_factorization_seconds(self) -> float:
+        """A lower bound that takes no work to find."""
+        return self.factorization_cost().seconds
+
+    def explicit(self) -> Self:
+        return self
+
+    def in_single_precision(self) -> Self:
+        return type(self)(self.entries.astype(np.float32))
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return np.array(self.entries.diagonal())
+
+    @cached_property
+    def _embedding(self) -> Self:
+        real, imag = self.entries.real, self.entries.imag
+        return self._join([[real, -imag], [imag, real]])
+
+    def real_form(self) -> Self:
+        """A itself, or for A = X + iY the matrix [[X, −Y], [Y, X]], whose determinant is |det A|²."""
+        return self._embedding if self.is_complex else self
+
+    @cached_property
+    def _against_transpose(self) -> Array:
+        return self._compare_with_transpose(np.sqrt(np.abs(self.diagonal)))
+
+    @property
+    def is_hermitian(self) -> bool:
+        return bool(self.real_form()._against_transpose[0] == 0)
+
+    @property
+    def definite_sign(self) -> int:
+        """1 or −1 if A is Hermitian and its whole diagonal has that sign, as a definite matrix's has. Else 0."""
+        signs = np.sign(self.diagonal.real)
+        return int(signs[0]) if signs[0] != 0 and (signs == signs[0]).all() and self.is_hermitian else 0
+
+    def power_traces(self) -> tuple[float, ...]:
+        return float(self.diagonal.sum()), float(self._against_transpose[1])
+
+    def line_norms(self, order: float, rows: Array | None = None, columns: Array | None = None) -> tuple[Array, Array]:
+        """The 1-, 2- or ∞-norms of the rows and of the columns, after scaling them by `rows` and `columns`."""
+        ones = np.ones(self.n)
+        scales = (ones if rows is None else rows, ones if columns is None else columns)
+        by_row, by_column = _line_sums(*self._layout(), self.stored_values, *scales, float(order))
+        return (np.sqrt(by_row), np.sqrt(by_column)) if order == 2 else (by_row, by_column)
+
+
+@kernel(
+    *[
+        (reads(int64), reads(int32), reads(number), reads(float64), reads(float64), float64)
+        for number in (float64, complex128)
+    ]
+)
+def _line_sums(
+    starts: Array, indices: Array, values: Array, rows: Array, columns: Array, order: float
+) -> tuple[Array, Array]:
+    n = len(rows)
+    by_row, by_column = np.zeros(n), np.zeros(n)
+    for row in range(n):
+        total = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            column = np.uint64(indices[np.uint64(at)] if len(indices) else at - starts[row])
+            size = abs(values[np.uint64(at)]) * rows[row] * columns[column]
+            if order == math.inf:
+                total, by_column[column] = max(total, size), max(by_column[column], size)
+            else:
+                size = size * size if order == 2 else size
+                total += size
+                by_column[column] += size
+        by_row[row] = total
+    return by_row, by_column

@@ -1,0 +1,183 @@
+"""A pilot run of Lanczos: where the spectrum of H ends, how it spreads, and how deep a quadrature must go."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from app.linalg.budget import Budget
+from app.linalg.lanczos import Lanczos, Tridiagonals, deeper
+from app.linalg.lanes import LANES
+from app.linalg.operator import Operator
+from app.linalg.positive_form import PositiveForm, SingularError
+from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.quadrature import RULE_ERROR, PowerRule, eigenvalues_above, eigenvalues_below, positive_depth
+from app.linalg.types import EPSILON, SINGLE_EPSILON, Array
+
+# An eigenvalue weighs 1 on average over the probes. For 16 of them to show less than this of it takes odds of
+# about 1 in 65,000 with signs and a worst-case eigenvector, and far longer odds otherwise.
+HIDDEN_EIGENVALUES = 0.05
+MOST_STEPS = 100_000
+_FLOOR_MARGIN = 0.9
+_SMALLEST_SINGLE_PRECISION_ORDER = 128
+
+
+class IndefiniteError(Exception):
+    """The pilot found a negative eigenvalue."""
+
+
+@dataclass(frozen=True)
+class Bracket:
+    """Bounds on zᵀf(H)z/‖z‖² for each probe z. `lower` is −∞ where the spectrum has no known floor."""
+
+    lower: Array
+    upper: Array
+    steps: Tridiagonals
+
+    @property
+    def middle(self) -> Array:
+        return np.where(np.isfinite(self.lower), (self.lower + self.upper) / 2, self.upper)
+
+    @property
+    def half_width(self) -> float:
+        """On the scale of tr f(H), averaged over the probes."""
+        return float(np.mean(self.steps.mass * np.abs(self.upper - self.lower))) / 2
+
+
+def resolution(form: PositiveForm) -> float:
+    """Rounding cannot tell a smaller eigenvalue from zero."""
+    return 16 * EPSILON * form.ceiling
+
+
+def _suits_single_precision(form: PositiveForm, floor: float) -> bool:
+    return form.operator.n >= _SMALLEST_SINGLE_PRECISION_ORDER and floor > 100 * SINGLE_EPSILON * form.ceiling
+
+
+class Spectrum:
+    """What the pilot has shown after `steps`."""
+
+    def __init__(self, form: PositiveForm, steps: Tridiagonals) -> None:
+        self.form, self.steps, self.n = form, steps, form.operator.n
+        self.proved = form.floor > 16 * resolution(form)
+        self.floor: float = _FLOOR_MARGIN * max(form.floor if self.proved else 0.0, _certified_floor(form, steps))
+        """0 if a zero or negative eigenvalue has not been ruled out."""
+        self.centre: float = max(float(steps.alpha[0].mean()), resolution(form))
+        found = self.bracket(steps, self.rule(0))
+        self.log_dets = steps.mass * (found.middle + math.log(self.centre))
+        """Each probe's estimate of log det H."""
+        self.centre *= math.exp(float(found.middle.mean()))
+        self.half_width = found.half_width
+        self._errors: dict[int, float] = {}
+
+    @cached_property
+    def ceiling(self) -> float:
+        top = float(self.steps.alpha.max())
+        for excess in np.geomspace(1e-2, 1e6, 80):
+            if (point := top * (1 + excess)) >= self.form.ceiling:
+                break
+            if eigenvalues_above(self.steps, point) < HIDDEN_EIGENVALUES:
+                return float(point)
+        return self.form.ceiling
+
+    def rule(self, power: float) -> PowerRule:
+        return PowerRule.build(power, self.centre, self.floor or resolution(self.form), self.form.ceiling)
+
+    def bracket(self, steps: Tridiagonals, rule: PowerRule) -> Bracket:
+        if self.floor:
+            lower = rule.lower(steps, self.floor)
+            if not np.isnan(lower).any():
+                return Bracket(lower, rule.upper(steps), steps)
+        # Raising the spectrum clear of rounding, and stopping short of a negative Ritz value, keeps an upper bound.
+        raised = Tridiagonals(steps.alpha + 2 * resolution(self.form), steps.beta, steps.mass)
+        upper = rule.upper(raised.leading(max(1, positive_depth(raised, resolution(self.form)))))
+        return Bracket(np.full_like(upper, -np.inf), upper, steps)
+
+    @cached_property
+    def log_scatter(self) -> float:
+        """Σ (log λ − mean)², from the curvature of the power mean at 0."""
+        power = 0.01
+        above, below = (float(self.bracket(self.steps, self.rule(p)).middle.mean()) for p in (power, -power))
+        return max(self.n * ((above - below) / power - ((above + below) / 2) ** 2), 0.0)
+
+    @cached_property
+    def _sensitivity(self) -> float:
+        """‖H‖·tr H⁻¹: the change in log det H for a relative change of 1 in H."""
+        found = self.bracket(self.steps, self.rule(-1))
+        return self.form.ceiling * self.n / self.centre * (1 - float(found.middle.mean()))
+
+    def rounding(self, epsilon: float) -> float:
+        """An estimate of the rounding error of log det H at this machine precision."""
+        return 4 * epsilon * self._sensitivity + self.n * (RULE_ERROR + 4 * EPSILON * abs(math.log(self.centre)))
+
+    @cached_property
+    def _single(self) -> Operator:
+        return self.form.operator.in_single_precision()
+
+    def operator_within(self, allowance: float) -> Operator:
+        """H in single precision, if its rounding is a small part of `allowance`."""
+        safe = _suits_single_precision(self.form, self.floor) and self.rounding(SINGLE_EPSILON) < allowance / 3
+        return self._single if safe else self.form.operator
+
+    def _error_at(self, depth: int) -> float:
+        """The pilot's half-width had it stopped there or, with no floor, how much its upper bound fell afterwards."""
+        if depth not in self._errors:
+            found = self.bracket(self.steps.leading(depth), self.rule(0))
+            self._errors[depth] = found.half_width if self.floor else self.n * float(found.upper.mean())
+        return self._errors[depth]
+
+    def depth_for(self, allowance: float) -> int:
+        """The depth expected to bring a bracket's half-width under `allowance`."""
+        allowance, depth = max(allowance, self.rounding(EPSILON)), self.steps.depth
+        if self.half_width <= allowance or not self.floor:
+            return bisect_left(range(depth), True, 1, key=lambda shallower: self._error_at(shallower) <= allowance)
+        # The half-width falls about geometrically, from the order of n.
+        pace = depth / max(math.log(self.n / self.half_width), 1)
+        return depth + math.ceil(pace * math.log(self.half_width / allowance))
+
+
+def _certified_floor(form: PositiveForm, steps: Tridiagonals) -> float:
+    low, high = resolution(form), float(steps.alpha.min())
+    if not eigenvalues_below(steps, low) < HIDDEN_EIGENVALUES:
+        return 0.0
+    while high > 1.05 * low:
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if eigenvalues_below(steps, middle) < HIDDEN_EIGENVALUES else (low, middle)
+    return low
+
+
+def survey(
+    form: PositiveForm, law: ProbeLaw, rng: np.random.Generator, most_steps: int, budget: Budget, *, sharp_floor: bool
+) -> Spectrum:
+    """Deepen until the spectrum has a floor and truncation is small beside the probes' scatter.
+
+    With `sharp_floor`, a proved floor does not end the search, for it may lie far below the smallest eigenvalue.
+    """
+    operator = form.operator.in_single_precision() if _suits_single_precision(form, form.floor) else form.operator
+    lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, LANES, operator.dtype), budget)
+    depth = 1
+    while True:
+        steps = lanczos.extend(depth)
+        hidden = eigenvalues_below(steps, resolution(form))
+        if hidden == math.inf:
+            _check_semidefinite(form, steps)
+            return Spectrum(form, steps)
+        last = depth >= most_steps
+        settled = hidden < HIDDEN_EIGENVALUES / 10
+        if last or settled or form.floor > 0:
+            spectrum = Spectrum(form, steps)
+            enough = max(float(spectrum.log_dets.std()) / 8, operator.n * 100 * float(np.finfo(operator.dtype).eps))
+            if last or ((settled or not sharp_floor) and spectrum.half_width <= enough):
+                return spectrum
+        depth = min(max(deeper(depth), min(2 * depth, 8)), most_steps)
+
+
+def _check_semidefinite(form: PositiveForm, steps: Tridiagonals) -> None:
+    """Given a Ritz value at or below zero. AᵀA cannot be indefinite, and its zeros may come of squaring."""
+    if form.root is not None:
+        return
+    if eigenvalues_below(steps, -resolution(form)) == math.inf:
+        raise IndefiniteError
+    if form.preconditioner != "none":
+        raise SingularError
