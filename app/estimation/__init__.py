@@ -1,0 +1,1 @@
+"""From a request and a matrix to an estimate and its interval."""

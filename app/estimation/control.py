@@ -1,0 +1,54 @@
+"""Control variates: subtract from log H a polynomial in H whose trace is known exactly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.linalg.lanczos import Tridiagonals
+from app.linalg.spectrum import Spectrum
+from app.linalg.types import Array
+
+_FITTING_DEPTH = 24
+
+
+def moments_of(steps: Tridiagonals) -> Array:
+    """zᵀHʲz for j = 0, 1, 2."""
+    alpha, beta = steps.alpha[0], steps.beta[0]
+    return np.stack([steps.mass, steps.mass * alpha, steps.mass * (alpha**2 + beta**2)])
+
+
+@dataclass(frozen=True)
+class Control:
+    coefficients: Array
+    traces: Array
+
+    @classmethod
+    def none(cls) -> "Control":
+        return cls(np.zeros(0), np.zeros(0))
+
+    @classmethod
+    def fit(cls, spectrum: Spectrum) -> "Control":
+        """The least-squares fit to log over the pilot's Ritz values, if it lowers the pilot's variance."""
+        if not spectrum.floor:
+            return cls.none()
+        traces = np.array([spectrum.n, *spectrum.form.operator.power_traces()[:2]])
+        steps = spectrum.steps.leading(_FITTING_DEPTH)
+        matrices = np.zeros((len(steps.mass), steps.depth, steps.depth))
+        at = np.arange(steps.depth)
+        matrices[:, at, at] = steps.alpha.T
+        matrices[:, at[1:], at[:-1]] = steps.beta[:-1].T
+        values, vectors = np.linalg.eigh(matrices)
+        nodes, roots = np.maximum(values.ravel(), spectrum.floor), np.abs(vectors[:, 0].ravel())
+        design = np.vander(nodes, len(traces), increasing=True) * roots[:, None]
+        lengths = np.linalg.norm(design, axis=0)
+        # The cut-off keeps the coefficients, and so their rounding, modest when the spectrum is one tight cluster.
+        fitted = cls(np.linalg.lstsq(design / lengths, np.log(nodes) * roots, rcond=1e-4)[0] / lengths, traces)
+        remainder = spectrum.log_dets - fitted.noise(moments_of(steps))
+        return fitted if remainder.std() < spectrum.log_dets.std() else cls.none()
+
+    def noise(self, moments: Array) -> Array:
+        """The part of each probe's error that its moments explain. Its mean is zero."""
+        return np.asarray(self.coefficients @ (moments[: len(self.traces)] - self.traces[:, None]))
+
+    def rounding(self, epsilon: float) -> float:
+        return 4 * epsilon * float(np.abs(self.coefficients) @ self.traces)

@@ -1,0 +1,117 @@
+import math
+from bisect import bisect_left
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from app.errors import ProblemError
+from app.estimation.goal import Setting
+from app.estimation.methods.base import Depth, Method, Plan
+from app.estimation.methods.hutchinson import HutchinsonSampler
+from app.estimation.methods.spectral import SpectralDiagnostics, find_spectrum
+from app.estimation.tally import Block, Tally
+from app.linalg.blocks import coefficients, column_dots, zeros_like
+from app.linalg.explicit import Explicit
+from app.linalg.operator import Operator
+from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.spectrum import Spectrum
+from app.linalg.types import EPSILON, Array
+
+
+class Chebyshev(Method):
+    """Stochastic Chebyshev expansion of the logarithm (Han, Malioutov and Shin 2015), after Jacobi scaling.
+
+    Its degree grows with the root of the condition number, so `slq` is faster unless that is small. A matrix that
+    is not definite goes through AᴴA.
+    """
+
+    name: Literal["chebyshev"]
+    degree: Depth = "auto"
+    """The degree of the polynomial. Each product gains two."""
+    probes: ProbeLaw = "rademacher"
+    """The law of the probe vectors."""
+    variance_reduction: bool = True
+    """Use exact traces of low powers as control variates."""
+
+    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+        spectrum = find_spectrum(matrix, setting, "auto", self.probes, sharp_floor=True)
+        if not spectrum.floor:
+            raise ProblemError(
+                "method_not_applicable",
+                "chebyshev needs a spectrum bounded away from zero, and this matrix is singular or too ill-conditioned "
+                "to show one. Use exact or slq.",
+            )
+        return Plan(self.name, ChebyshevSampler(self, spectrum, setting))
+
+
+class ChebyshevDiagnostics(SpectralDiagnostics):
+    method: Literal["chebyshev"] = "chebyshev"
+    degree: int
+    """The highest degree that any probe took."""
+    control_variates: int
+    """How many exact traces served as control variates."""
+
+
+class ChebyshevSampler(HutchinsonSampler):
+    """On [a, b], log x = 2 log((√a + √b)/2) − 2 Σ (−r)ᵏ Tₖ/k, where r = (√b − √a)/(√b + √a)."""
+
+    def __init__(self, options: Chebyshev, spectrum: Spectrum, setting: Setting) -> None:
+        super().__init__(spectrum, setting, options.variance_reduction)
+        self._options = options
+        floor, ceiling = spectrum.floor, 1.01 * spectrum.ceiling
+        self._middle, self._radius = (ceiling + floor) / 2, (ceiling - floor) / 2
+        roots = math.sqrt(ceiling) + math.sqrt(floor)
+        self._constant, self._ratio = 2 * math.log(roots / 2), (ceiling - floor) / roots**2
+
+    def _error(self, degree: int) -> float:
+        """A bound on the polynomial's error anywhere in the interval."""
+        return 2 * self._ratio ** (degree + 1) / ((degree + 1) * (1 - self._ratio))
+
+    def _degree(self, allowance: float) -> int:
+        if self._options.degree != "auto":
+            return self._options.degree
+        allowed = max(allowance / self.form.weight, self.spectrum.rounding(EPSILON)) / self.operator.n
+        steps = bisect_left(range(self.most_steps), True, 1, key=lambda steps: self._error(2 * steps) <= allowed)
+        return 2 * steps
+
+    def steps_for(self, allowance: float) -> int:
+        return (self._degree(allowance) + 1) // 2
+
+    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+        degree, steps = self._degree(allowance), self.steps_for(allowance)
+        operator = self.spectrum.operator_within(allowance / self.form.weight)
+        probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)
+        mass, first, second = (moments := self._moments(operator, probes, steps))[:3]
+        if not (np.abs(moments) <= 1.01 * mass).all():
+            raise ProblemError(
+                "method_not_applicable",
+                "A probe met an eigenvalue outside the pilot's bounds. Use slq, or another seed.",
+            )
+        k = np.arange(1, degree + 1)
+        forms = self._constant * mass - (2 * (-self._ratio) ** k / k) @ moments[1 : degree + 1]
+        middle, radius = self._middle, self._radius
+        square = middle**2 * mass + 2 * middle * radius * first + radius**2 * (second + mass) / 2
+        powers = np.stack([mass, middle * mass + radius * first, square])
+        truncation = self._error(degree) * float(mass[:count].mean())
+        block = self.block(forms, powers, count, truncation, steps, float(np.finfo(operator.dtype).eps))
+        return replace(block, depth=degree)
+
+    def _moments(self, operator: Operator, probes: Array, steps: int) -> Array:
+        """zᵀTₖz up to k = 2·steps, by T₂ₖ = 2Tₖ² − T₀ and T₂ₖ₋₁ = 2TₖTₖ₋₁ − T₁."""
+        moments = np.empty((2 * steps + 1, probes.shape[1]))
+        moments[0] = column_dots(probes, probes)
+        current, previous = probes, zeros_like(probes)
+        opening = coefficients(probes, 1 / self._radius, -self._middle / self._radius, 0)
+        onward = coefficients(probes, 2 / self._radius, -2 * self._middle / self._radius, -1)
+        for step in range(steps):
+            self.budget.check_time()
+            moments[2 * step + 1 : 2 * step + 3] = operator.recur(current, previous, onward if step else opening)
+            current, previous = previous, current
+        moments[3::2] = 2 * moments[3::2] - moments[1]
+        moments[2::2] = 2 * moments[2::2] - moments[0]
+        return moments
+
+    def diagnostics(self, tally: Tally) -> ChebyshevDiagnostics:
+        fields = {"degree": tally.depth, "control_variates": len(self.control.traces)}
+        return ChebyshevDiagnostics.model_validate(self.spectral_fields() | fields)

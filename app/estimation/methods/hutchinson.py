@@ -1,0 +1,29 @@
+"""What `slq` and `chebyshev` share: the mean of zᵀ log(H) z, less its control variates."""
+
+import numpy as np
+
+from app.estimation.control import Control, moments_of
+from app.estimation.goal import Pilot, Setting
+from app.estimation.methods.spectral import SpectralSampler
+from app.estimation.tally import Block
+from app.linalg.spectrum import Spectrum
+from app.linalg.types import Array
+
+
+class HutchinsonSampler(SpectralSampler):
+    def __init__(self, spectrum: Spectrum, setting: Setting, variance_reduction: bool) -> None:
+        super().__init__(spectrum, setting)
+        self.control = Control.fit(spectrum) if variance_reduction else Control.none()
+        self.pilot = Pilot.of(self._samples(spectrum.log_dets, moments_of(spectrum.steps)), self.pilot_matvecs)
+
+    def _samples(self, forms: Array, moments: Array) -> Array:
+        return np.asarray(self.form.weight * (forms - self.control.noise(moments)) + self.form.log_factor)
+
+    def block(self, forms: Array, moments: Array, count: int, truncation: float, steps: int, epsilon: float) -> Block:
+        return Block(
+            values=self._samples(forms, moments)[:count, None],
+            truncation=self.form.weight * truncation,
+            rounding=self.rounding(epsilon) + self.form.weight * self.control.rounding(epsilon),
+            depth=steps,
+            matvecs=count * steps * self.form.products_per_step,
+        )

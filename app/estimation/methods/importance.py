@@ -1,0 +1,63 @@
+import math
+from typing import Literal
+
+import numpy as np
+
+from app.estimation.goal import Setting
+from app.estimation.methods.base import Plan
+from app.estimation.methods.density import Density
+from app.estimation.methods.identity import Identity, IdentitySampler
+from app.linalg.explicit import Explicit
+from app.linalg.spectrum import Spectrum
+from app.linalg.types import EPSILON, Array
+
+
+class Importance(Identity):
+    """1/|det A| = E[p(Ax)/q(x)] for x drawn from q (Sohl-Dickstein 2020). Unbiased for the reciprocal.
+
+    The variance is finite only if q's tail is at least as heavy as p's. Unless `stages` is 1 and both densities are
+    given, the matrix is first multiplied by a constant that carries q's typical radius to p's.
+    """
+
+    name: Literal["importance"]
+    p: Density | None = None
+    """The target density. If absent, one that keeps the variance finite."""
+    q: Density | None = None
+    """The density that is sampled. If absent, one that keeps the variance finite."""
+
+    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+        return Plan(self.name, ImportanceSampler(self, self.spectrum(matrix, setting), setting))
+
+
+class ImportanceSampler(IdentitySampler):
+    def __init__(self, options: Importance, spectrum: Spectrum, setting: Setting) -> None:
+        super().__init__(options.name, options, spectrum, setting)
+        n = spectrum.n
+        # A pair of equal t densities has bounded weights for every matrix.
+        heavy = Density(family="student_t", df=min(n + 4.0, 1e9))
+        self._q = options.q or (options.p if options.p and options.p.family == "student_t" else heavy)
+        self._p = options.p or self._q
+        log_least_singular_value = -self.power * self.reach / 2
+        if options.is_published and options.p and options.q:
+            # Undo the scaling that the positive form and the quadrature applied.
+            self._log_stretch = math.log(spectrum.centre) / 2 + self.form.log_factor / (2 * self.form.weight * n)
+        else:
+            self._log_stretch = self._p.mean_log_radius(n) - self._q.mean_log_radius(n)
+            needed = self._p.least_log_stretch(self._q, moments=3) - log_least_singular_value
+            if needed < math.inf:
+                self._log_stretch = max(self._log_stretch, needed)
+        if self._log_stretch + log_least_singular_value <= self._p.least_log_stretch(self._q, moments=2):
+            self.tails = "heavy"
+        elif self.tails == "light" and (self._p.family, self._p.df) != (self._q.family, self._q.df):
+            self.tails = "unknown"
+
+    def log_weights(self, rng: np.random.Generator, log_lengths: Array) -> Array:
+        n = self.spectrum.n
+        radii = self._q.draw_log_radii(rng, n, len(log_lengths))
+        images = radii + log_lengths + self._log_stretch
+        return np.asarray(self._p.log_at(images, n) - self._q.log_at(radii, n) + n * self._log_stretch)
+
+    def rounding(self, epsilon: float) -> float:
+        n = self.spectrum.n
+        log_densities = n * (1 + math.log(n) + abs(math.log(self._p.scale)) + abs(math.log(self._q.scale)))
+        return super().rounding(epsilon) + 8 * EPSILON * self.draws_per_sample * log_densities

@@ -1,0 +1,151 @@
+from functools import cached_property
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from app.errors import ProblemError
+from app.estimation.goal import Pilot, Setting
+from app.estimation.methods.base import Depth, Method, Plan
+from app.estimation.results import Diagnostics, Evidence
+from app.estimation.sampler import Sampler
+from app.estimation.tally import Block, Tally
+from app.linalg.blocks import column_dots
+from app.linalg.contraction import MOST_TERMS, NoContractionError, find_contraction, powers, residual_traces
+from app.linalg.explicit import Explicit
+from app.linalg.lanes import LANES
+from app.linalg.operator import Operator
+from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.scaling import decouple
+from app.linalg.types import EPSILON, SINGLE_EPSILON, Array
+
+_LEAST_POWERS = 8
+_MOST_TERMS_REPORTED = 1000
+
+
+class PowerSeries(Method):
+    """log det(I + J) = Σ (−1)ᵏ⁺¹ tr(Jᵏ)/k, with Hutchinson's estimate of each trace. `matrix` is the whole I + J.
+
+    It needs the spectral radius of J below 1, whatever the norm, and is fastest when that radius is small.
+    """
+
+    name: Literal["power_series"]
+    terms: Depth = "auto"
+    """Terms of the series; with `roulette`, those that every probe takes."""
+    truncation: Literal["adaptive", "roulette"] = "adaptive"
+    """`adaptive` stops and bounds the rest; `roulette` (Chen et al. 2019) goes on at random and is unbiased."""
+    probes: ProbeLaw = "rademacher"
+    """The law of the probe vectors."""
+    variance_reduction: bool = True
+    """Use the exact tr J and tr J², and drop entries that a triangular structure makes irrelevant."""
+
+    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+        try:
+            return Plan(self.name, SeriesSampler(self, matrix, setting))
+        except NoContractionError as error:
+            raise _refusal(error) from None
+
+
+def _refusal(error: NoContractionError) -> ProblemError:
+    if error.rate < 0.999:
+        return ProblemError(
+            "time_limit",
+            f"The {error.powers} powers of J = A − I that max_seconds allows do not show that the series converges. "
+            "Raise max_seconds, or use exact or slq.",
+        )
+    size = f"{'about' if error.powers else 'at least'} {error.rate:.3g}" if error.rate < 1e60 else "enormous"
+    return ProblemError(
+        "series_diverges",
+        f"The spectral radius of J = A − I, judged by its powers, is {size}, and the series needs it below 1. "
+        'Use exact or slq. If you sent J itself, send {"kind": "affine", "matrix": J, "shift": 1}.',
+    )
+
+
+class SeriesDiagnostics(Diagnostics):
+    method: Literal["power_series"] = "power_series"
+    terms: int
+    """The most terms that any probe took."""
+    term_sizes: list[float]
+    """The estimate of each term (−1)ᵏ⁺¹ tr(Jᵏ)/k, for the first thousand."""
+    exact_terms: int
+    """How many leading terms are exact."""
+    convergence_rate: float
+    """The factor by which powers of J were seen to shrink; it tends to the spectral radius."""
+    spectral_radius_bound: float
+    contraction: Evidence
+    """Whether that bound is below 1 by a norm of J, or by probes."""
+
+
+class SeriesSampler(Sampler):
+    def __init__(self, options: PowerSeries, matrix: Explicit, setting: Setting) -> None:
+        self._options, self._budget = options, setting.budget
+        real = matrix.real_form()
+        setting.require_blocks(real.n)
+        self.operator = real = decouple(real) if options.variance_reduction else real
+        self.unit = None if matrix.is_complex else 1
+        self._share = matrix.n / real.n
+        self._most_terms = min(max(real.steps_within(setting.budget.seconds / 4), _LEAST_POWERS), 10 * MOST_TERMS)
+        most_powers = min(max(real.steps_within(setting.pilot_seconds), _LEAST_POWERS), MOST_TERMS)
+        probes = draw_probes(options.probes, setting.pilot_rng(), real.n, LANES, np.float64)
+        self._contraction = contraction = find_contraction(real, probes, most_powers, setting.budget)
+        self._exact = np.array(residual_traces(real) if options.variance_reduction else [])
+        self.pilot = Pilot.of(self._terms(contraction.forms).sum(axis=0), contraction.forms.size)
+        # ‖A‖_F·‖A⁻¹‖_F bounds the change in log det for a relative change of 1 in A.
+        norms = np.sqrt(contraction.squares)
+        inverse_norm = norms.sum() + norms[-1] * contraction.radius / (1 - contraction.radius)
+        self._sensitivity = 4 * self._share * float((norms[0] + norms[1]) * inverse_norm)
+
+    def _terms(self, forms: Array) -> Array:
+        """From zᵀJᵏz, each probe's terms, in rows."""
+        traces = forms.copy()
+        traces[: len(self._exact)] = self._exact[: len(traces), None]
+        k = np.arange(1, len(traces) + 1)
+        return np.asarray((self._share * (-1.0) ** (k + 1) / k)[:, None] * traces)
+
+    def steps_for(self, allowance: float) -> int:
+        if self._options.terms != "auto":
+            return self._options.terms
+        if self._options.truncation == "roulette":
+            # The random part then adds little to a sample's variance, and little skew.
+            allowance = max(allowance, float(self.pilot.spread[0]) / 2)
+        allowance = max(allowance, EPSILON * self._sensitivity) / self._share
+        return self._contraction.terms_for(allowance, self._most_terms)
+
+    @cached_property
+    def _single(self) -> Operator:
+        return self.operator.in_single_precision()
+
+    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+        single = self.operator.fills_cores and SINGLE_EPSILON * self._sensitivity < allowance / 3
+        operator = self._single if single else self.operator
+        probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)
+        head = self.steps_for(allowance)
+        lengths = np.full(count, head)
+        # Surviving no less often than the powers shrink keeps every reweighted term bounded.
+        survival = max(self._contraction.radius, 0.5)
+        roulette = self._options.truncation == "roulette"
+        if roulette:
+            lengths += rng.geometric(1 - survival, count) - 1
+        depth = int(lengths.max())
+        images = islice(powers(operator, probes, -1, self._budget), depth)
+        forms = np.array([column_dots(probes, image)[:count] for image, _ in images])
+        k = np.arange(1, depth + 1)[:, None]
+        terms = self._terms(forms) * (k <= lengths) / survival ** np.maximum(k - head, 0)
+        return Block(
+            values=terms.sum(axis=0)[:, None],
+            truncation=0.0 if roulette else self._share * self._contraction.tails(head)[-1],
+            rounding=float(np.finfo(operator.dtype).eps) * self._sensitivity,
+            depth=depth,
+            matvecs=count * depth,
+            parts=terms[:_MOST_TERMS_REPORTED].sum(axis=1),
+        )
+
+    def diagnostics(self, tally: Tally) -> SeriesDiagnostics:
+        return SeriesDiagnostics(
+            terms=tally.depth,
+            term_sizes=(tally.parts / tally.count).tolist(),
+            exact_terms=min(len(self._exact), tally.depth),
+            convergence_rate=self._contraction.rate,
+            spectral_radius_bound=self._contraction.radius,
+            contraction="proved" if self._contraction.proved else "estimated",
+        )

@@ -1,0 +1,60 @@
+import math
+from typing import Literal
+
+import numpy as np
+
+from app.estimation.control import moments_of
+from app.estimation.goal import Setting
+from app.estimation.methods.base import Depth, Method, Plan
+from app.estimation.methods.hutchinson import HutchinsonSampler
+from app.estimation.methods.spectral import PreconditionerChoice, SpectralDiagnostics, find_spectrum
+from app.estimation.tally import Block, Tally
+from app.linalg.explicit import Explicit
+from app.linalg.probes import ProbeLaw
+from app.linalg.spectrum import Spectrum
+
+
+class Slq(Method):
+    """Stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017): the first choice for a large definite matrix.
+
+    Any other matrix goes through AᴴA, which loses the sign. Each sample lies between a Gauss and a Gauss–Radau rule.
+    """
+
+    name: Literal["slq"]
+    steps: Depth = "auto"
+    """Lanczos steps for each probe."""
+    preconditioner: PreconditionerChoice = "auto"
+    """`jacobi` scales rows and columns."""
+    probes: ProbeLaw = "rademacher"
+    """The law of the probe vectors."""
+    variance_reduction: bool = True
+    """Use exact traces of low powers as control variates."""
+
+    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+        spectrum = find_spectrum(matrix, setting, self.preconditioner, self.probes, self.steps)
+        return Plan(self.name, SlqSampler(self, spectrum, setting))
+
+
+class SlqDiagnostics(SpectralDiagnostics):
+    method: Literal["slq"] = "slq"
+    steps: int
+    """The most Lanczos steps that any probe took."""
+    control_variates: int
+    """How many exact traces served as control variates."""
+
+
+class SlqSampler(HutchinsonSampler):
+    def __init__(self, options: Slq, spectrum: Spectrum, setting: Setting) -> None:
+        super().__init__(spectrum, setting, options.variance_reduction)
+        self._options, self._rule = options, spectrum.rule(0)
+
+    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+        found, epsilon = self.quadrature(rng, self._options.probes, count, self._rule, allowance, self._options.steps)
+        steps = found.steps
+        forms = steps.mass * (found.middle + math.log(self._rule.centre))
+        truncation = float(np.mean((steps.mass * np.abs(found.upper - found.lower))[:count])) / 2
+        return self.block(forms, moments_of(steps), count, truncation, steps.depth, epsilon)
+
+    def diagnostics(self, tally: Tally) -> SlqDiagnostics:
+        fields = {"steps": tally.depth, "control_variates": len(self.control.traces)}
+        return SlqDiagnostics.model_validate(self.spectral_fields() | fields)

@@ -1,0 +1,121 @@
+"""What the methods that work on a positive definite form share: its choice, its pilot and its quadrature."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from app.estimation.goal import Setting
+from app.estimation.results import Diagnostics, Evidence, Notice
+from app.estimation.sampler import Sampler
+from app.estimation.tally import Tally
+from app.linalg.explicit import Explicit
+from app.linalg.lanczos import Lanczos, deeper
+from app.linalg.lanes import LANES
+from app.linalg.positive_form import PositiveForm, Preconditioner, direct_form, gram_form
+from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.quadrature import PowerRule
+from app.linalg.spectrum import MOST_STEPS, Bracket, IndefiniteError, Spectrum, survey
+from app.linalg.types import EPSILON
+
+PreconditionerChoice = Literal["auto", "none", "jacobi"]
+Forms = Literal["any", "direct", "gram"]
+
+_LEAST_PILOT_STEPS = 8
+
+
+class SpectralDiagnostics(Diagnostics):
+    preconditioner: Preconditioner
+    operator: Literal["matrix", "gram"]
+    """Whether the method ran on A, or on AᴴA because A is not definite."""
+    definiteness: Evidence
+    """How zero and negative eigenvalues of that operator were ruled out: by diagonal dominance, by probes, or not."""
+    condition_bound: float | None
+    """The ratio of the bounds on that operator's spectrum."""
+
+
+def find_spectrum(
+    matrix: Explicit,
+    setting: Setting,
+    preconditioner: PreconditionerChoice,
+    law: ProbeLaw,
+    depth: int | Literal["auto"] = "auto",
+    *,
+    forms: Forms = "any",
+    sharp_floor: bool = False,
+) -> Spectrum:
+    """Survey A if it proves definite, and AᴴA otherwise. A depth that the user fixed also restrains the pilot."""
+    chosen: Preconditioner = "jacobi" if preconditioner == "auto" else preconditioner
+    setting.require_blocks(matrix.n * (2 if matrix.is_complex else 1))
+
+    def run(form: PositiveForm) -> Spectrum:
+        affordable = max(form.operator.steps_within(setting.pilot_seconds), _LEAST_PILOT_STEPS)
+        most = min(affordable, MOST_STEPS if depth == "auto" else max(8 * depth, 256))
+        return survey(form, law, setting.pilot_rng(), most, setting.budget, sharp_floor=sharp_floor)
+
+    try:
+        if forms == "gram" or (form := direct_form(matrix, chosen)) is None:
+            raise IndefiniteError
+        return run(form)
+    except IndefiniteError:
+        if forms == "direct":
+            raise
+    return run(gram_form(matrix, chosen))
+
+
+class SpectralSampler(Sampler):
+    def __init__(self, spectrum: Spectrum, setting: Setting) -> None:
+        self.spectrum, self.form, self.budget = spectrum, spectrum.form, setting.budget
+        self.operator = self.form.operator
+        self.unit = self.form.unit if spectrum.floor else None
+        self.pilot_matvecs = LANES * spectrum.steps.depth * self.form.products_per_step
+        affordable = self.operator.steps_within(setting.budget.seconds / 4)
+        self.most_steps = max(min(affordable, MOST_STEPS), spectrum.steps.depth)
+
+    def steps_for(self, allowance: float) -> float:
+        return self.spectrum.depth_for(allowance / self.form.weight)
+
+    def quadrature(
+        self,
+        rng: np.random.Generator,
+        law: ProbeLaw,
+        count: int,
+        rule: PowerRule,
+        allowance: float,
+        depth: int | Literal["auto"] = "auto",
+    ) -> tuple[Bracket, float]:
+        """Bracket at least `count` new probes. Also return the machine precision used."""
+        spectrum = self.spectrum
+        allowance = max(allowance / self.form.weight, spectrum.rounding(EPSILON))
+        operator = spectrum.operator_within(allowance)
+        lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, count, operator.dtype), self.budget)
+        first, last = (depth, depth)
+        if first == "auto" or last == "auto":
+            first, last = min(spectrum.depth_for(allowance), spectrum.steps.depth), self.most_steps
+        while True:
+            found = spectrum.bracket(lanczos.extend(first), rule)
+            if first >= last or not allowance < found.half_width < math.inf:
+                return found, float(np.finfo(operator.dtype).eps)
+            first = min(deeper(first), last)
+
+    def rounding(self, epsilon: float) -> float:
+        return self.form.weight * self.spectrum.rounding(epsilon) + 8 * EPSILON * abs(self.form.log_factor)
+
+    def spectral_fields(self) -> dict[str, object]:
+        floor = self.spectrum.floor
+        return {
+            "preconditioner": self.form.preconditioner,
+            "operator": "matrix" if self.form.root is None else "gram",
+            "definiteness": "proved" if self.spectrum.proved else "estimated" if floor else "unknown",
+            "condition_bound": self.spectrum.ceiling / floor if floor else None,
+        }
+
+    def warnings(self, tally: Tally) -> list[Notice]:
+        return [] if self.spectrum.floor else [_NO_FLOOR]
+
+
+_NO_FLOOR = Notice(
+    code="possibly_singular",
+    message="Products could not rule out a zero eigenvalue, so the estimate is an upper bound and the interval has no "
+    "lower end. Use the exact method, or allow more depth and time.",
+)

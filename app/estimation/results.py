@@ -1,0 +1,59 @@
+"""The parts that every result shares."""
+
+from typing import Literal
+
+from app.model import Output
+
+StopReason = Literal["exact", "tolerance", "samples", "time", "cancelled", "singular"]
+Evidence = Literal["proved", "estimated", "unknown"]
+
+
+class Notice(Output):
+    code: str
+    message: str
+
+
+class Diagnostics(Output):
+    plan: str | None = None
+    """Why `auto` chose this method."""
+
+
+class Interval(Output):
+    """Covers sampling, truncation and rounding error. A null end is unbounded."""
+
+    low: float | None
+    high: float | None
+    confidence: float
+
+
+class SampleTrace(Output):
+    """Arrays of one length. The last point is the result."""
+
+    count: list[int]
+    """Samples drawn so far."""
+    sample: list[float]
+    """That one sample's own estimate."""
+    estimate: list[float]
+    """The running estimate."""
+    standard_error: list[float | None]
+    """The running standard error."""
+
+
+class Result(Output):
+    converged: bool
+    """The tolerance was met; under `samples`, the interval is finite and sampling error dominates it."""
+    stop_reason: StopReason | None
+    """Null while the job runs."""
+    method: str
+    """The method that ran."""
+    n: int
+    """The order of the matrix."""
+    samples: int
+    """Samples in the estimate."""
+    matvecs: int
+    """Products of the matrix with a vector, the pilot's included."""
+    seconds: float
+    """Running time, queueing aside."""
+    seed: int
+    """Send it back to repeat the answer."""
+    warnings: list[Notice]

@@ -1,0 +1,136 @@
+"""The one owner of seeding, stopping, the time budget and the sample trace."""
+
+from collections.abc import Callable, Iterator
+from itertools import count as count_from
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from app.estimation.goal import Setting
+from app.estimation.recorder import Recorder
+from app.estimation.results import Notice, SampleTrace, StopReason
+from app.estimation.sampler import Sampler
+from app.estimation.tally import Block, Summary
+from app.linalg import threads
+from app.linalg.budget import OutOfTimeError
+
+# Fewer draws may show a luckily small variance, and stopping on it would under-cover.
+_LEAST_DRAWS = 32
+# Weights that still fail their test after this many draws, or this much modelled time, will not pass it.
+_PATIENCE_DRAWS, _PATIENCE_SECONDS = 2**21, 5.0
+_FIRST_REPORT_SECONDS, _REPORT_SECONDS = 0.05, 0.25
+_INTERIM_POINTS = 200
+
+
+class Run:
+    """Block b is seeded by (seed, b) and blocks are tallied in order, so the thread count changes nothing."""
+
+    def __init__(self, sampler: Sampler, setting: Setting) -> None:
+        self.sampler, self.setting, self.goal = sampler, setting, setting.goal
+        self.tally = sampler.new_tally()
+        self.stop_reason: StopReason | None = None
+        self._recorder = Recorder(self.goal.trace_points)
+
+    def finish(self, report: Callable[[], None]) -> None:
+        """Draw until there is a reason to stop, calling `report` now and then. Raises if time allows no sample."""
+        next_report = _FIRST_REPORT_SECONDS
+        try:
+            for block in self._blocks():
+                seen = self.tally.count
+                rows = self._recorder.rows_wanted(seen, len(block.values))
+                self._recorder.add(seen + 1 + rows, self.tally.add(block, rows))
+                if reason := self._reason_to_stop():
+                    self.stop_reason = reason
+                    return
+                if self.setting.budget.elapsed > next_report:
+                    report()
+                    next_report = self.setting.budget.elapsed + _REPORT_SECONDS
+                self.setting.budget.check_time()
+        except OutOfTimeError:
+            if not self.tally.count:
+                raise
+            self.stop_reason = "time"
+
+    def _schedule(self) -> Iterator[tuple[int, int, int]]:
+        """Each block's number, size and the count after it. Sizes double, so that easy jobs end early."""
+        drawn, size = 0, max(1, _LEAST_DRAWS // self.sampler.draws_per_sample)
+        for number in count_from():
+            size = min(size, self.sampler.largest_block)
+            if self.goal.samples is not None:
+                size = min(size, self.goal.samples - drawn)
+            if not size:
+                return
+            drawn += size
+            yield number, size, drawn
+            size = drawn
+
+    def _blocks(self) -> Iterator[Block]:
+        def draw(planned: tuple[int, int, int]) -> Block:
+            number, size, drawn = planned
+            allowance = self.goal.allowance(self.sampler.pilot, drawn)
+            return self.sampler.draw(self.setting.block_rng(number), size, allowance)
+
+        schedule = self._schedule()
+        while True:
+            at_once = 1 if self.sampler.operator.fills_cores or not self.tally.count else threads.available()
+            yield from threads.gather(draw, list(islice(schedule, at_once)))
+
+    def _reason_to_stop(self) -> StopReason | None:
+        if self.goal.samples is not None:
+            return "samples" if self.tally.count == self.goal.samples else None
+        if self.tally.count < 2 or self.tally.count * self.sampler.draws_per_sample < _LEAST_DRAWS:
+            return None
+        summary = self.summary()
+        met = summary.half_width <= self.goal.tolerance(summary.estimate)
+        if met.all():
+            return "tolerance"
+        return "samples" if (met | self._past_helping(summary)).all() else None
+
+    def _past_helping(self, summary: Summary) -> Any:
+        """Where more samples cannot meet the tolerance, and no longer narrow the interval much."""
+        fixed = summary.truncation + summary.rounding
+        if np.isinf(summary.sampling).any():
+            draws = self.tally.count * self.sampler.draws_per_sample
+            seconds = draws * self.tally.depth * self.sampler.operator.step_seconds
+            return np.isinf(fixed) | (draws >= _PATIENCE_DRAWS or seconds >= _PATIENCE_SECONDS)
+        out_of_reach = fixed >= self.goal.tolerance(np.abs(summary.estimate) + summary.sampling)
+        return out_of_reach & (summary.sampling <= fixed / 2)
+
+    def summary(self) -> Summary:
+        return self.tally.summary(self.goal.confidence)
+
+    def trace(self, quantity: int) -> SampleTrace:
+        most = self._recorder.most_points
+        return self._recorder.trace(quantity, most if self.stop_reason else min(most, _INTERIM_POINTS))
+
+    def common_fields(self, summary: Summary) -> dict[str, Any]:
+        """The fields of a `Result` that the runner knows."""
+        truncation_dominates = bool((summary.truncation > np.maximum(summary.sampling, 4 * summary.rounding)).any())
+        if self.goal.samples is None:
+            converged = self.stop_reason == "tolerance"
+        else:
+            finite = bool(np.isfinite(summary.half_width).all())
+            converged = self.stop_reason == "samples" and finite and not truncation_dominates
+        warnings = self.sampler.warnings(self.tally)
+        if self.stop_reason == "time":
+            warnings.append(OUT_OF_TIME)
+        elif self.stop_reason and not converged and np.isfinite(summary.half_width).all():
+            warnings.append(_TOO_SHALLOW if truncation_dominates else BELOW_ROUNDING)
+        return {
+            "converged": converged,
+            "stop_reason": self.stop_reason,
+            "samples": self.tally.count,
+            "matvecs": self.sampler.pilot.matvecs + self.tally.matvecs,
+            "seconds": self.setting.budget.elapsed,
+            "seed": self.goal.seed,
+            "warnings": warnings,
+        }
+
+
+OUT_OF_TIME = Notice(code="time_limit", message="max_seconds ran out first; the interval is as far as it got.")
+BELOW_ROUNDING = Notice(code="rounding", message="Rounding error alone exceeds the tolerance.")
+_TOO_SHALLOW = Notice(
+    code="truncation",
+    message="Truncation error dominates, and more samples would not reduce it. Leave the depth on auto, or raise it.",
+)

@@ -1,0 +1,47 @@
+"""The runner's view of a method: prepared once, it turns random streams into blocks of samples."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from app.estimation.goal import Pilot, Setting
+from app.estimation.results import Diagnostics, Notice
+from app.estimation.tally import Block, MeanTally, Tally
+from app.linalg.blocks import best_width
+from app.linalg.operator import Operator
+
+
+class Sampler(ABC):
+    """Holds no stopping logic, and `draw` changes no state, so blocks may run in any order or at once."""
+
+    operator: Operator
+    pilot: Pilot
+    unit: complex | None = None
+    """det/|det|, if the method knows it."""
+    draws_per_sample = 1
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+        """`count` samples, deep enough that their truncation error is within `allowance` on average."""
+
+    @abstractmethod
+    def steps_for(self, allowance: float) -> float:
+        """The expected steps of `operator` in one draw."""
+
+    @abstractmethod
+    def diagnostics(self, tally: Tally) -> Diagnostics: ...
+
+    def warnings(self, tally: Tally) -> list[Notice]:
+        return []
+
+    def new_tally(self) -> Tally:
+        return MeanTally(self.pilot.spread)
+
+    @property
+    def largest_block(self) -> int:
+        return max(1, best_width(self.operator.n) // self.draws_per_sample)
+
+    def expected_seconds(self, setting: Setting) -> float:
+        samples = setting.goal.expected_samples(self.pilot)
+        steps = self.steps_for(setting.goal.allowance(self.pilot, samples))
+        return samples * self.draws_per_sample * steps * self.operator.step_seconds

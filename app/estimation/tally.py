@@ -1,0 +1,131 @@
+"""Running statistics of samples, and the interval that they support."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from app.linalg.types import EPSILON, Array
+
+# The squared skewness of χ²₁, the most lopsided that a quadratic form in Gaussian probes can be.
+_WORST_SKEW = 8.0
+_FEW_SAMPLES = 16
+
+
+@dataclass(frozen=True)
+class Block:
+    values: Array
+    """A row for each sample."""
+    truncation: Array | float
+    """The samples' mean truncation error. If it is infinite, they are upper bounds."""
+    rounding: Array | float
+    depth: int
+    matvecs: int
+    parts: Array | None = None
+    """Sums over the samples of whatever the method's diagnostics report."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One entry for each quantity estimated. An infinite end is open."""
+
+    estimate: Array
+    standard_error: Array
+    sampling: Array
+    """Sampling's part of the half-width."""
+    truncation: Array
+    rounding: Array
+    low: Array
+    high: Array
+
+    @property
+    def half_width(self) -> Array:
+        return np.asarray((self.high - self.low) / 2)
+
+
+def critical_value(confidence: float, draws: int, freedom: int) -> float:
+    """Student's t, widened by the Edgeworth term for the worst skewness (Hall 1988).
+
+    The samples' own skewness would not do: it looks smallest in just the runs that missed the long tail.
+    """
+    if freedom < 1:
+        return np.inf
+    t = -float(stdtrit(freedom, (1 - confidence) / 2))
+    z = -float(stdtrit(np.inf, (1 - confidence) / 2))
+    return t * (1 + _WORST_SKEW * max(z**4 + 2 * z**2 - 3, 0) / 18 / (draws + _FEW_SAMPLES / 2))
+
+
+class Tally(ABC):
+    def __init__(self) -> None:
+        self.count = self.matvecs = self.depth = 0
+        self.parts = np.zeros(0)
+        self._truncation: Array | float = 0.0
+        self._rounding: Array | float = 0.0
+        self._latest = np.zeros((3, 0))
+
+    def add(self, block: Block, rows: Array) -> Array:
+        """Return the sample, running estimate and standard error at each of `rows`, which end with the last."""
+        points = self._accumulate(block.values, rows)
+        self._latest = points[-1]
+        count = len(block.values)
+        self.count += count
+        self.matvecs += block.matvecs
+        self.depth = max(self.depth, block.depth)
+        self._truncation += count * block.truncation
+        self._rounding += count * block.rounding
+        if block.parts is not None:
+            self.parts = np.pad(self.parts, (0, max(0, len(block.parts) - len(self.parts))))
+            self.parts[: len(block.parts)] += block.parts
+        return points
+
+    @abstractmethod
+    def _accumulate(self, values: Array, rows: Array) -> Array: ...
+
+    @abstractmethod
+    def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
+        """How far below and above the estimate sampling error reaches."""
+
+    def summary(self, confidence: float) -> Summary:
+        _, estimate, standard_error = self._latest
+        below, above = self._reach(standard_error, confidence)
+        truncation = np.broadcast_to(self._truncation / self.count, estimate.shape)
+        rounding = self._rounding / self.count + 8 * EPSILON * np.abs(estimate)
+        return Summary(
+            estimate,
+            standard_error,
+            np.maximum(below, above),
+            truncation,
+            rounding,
+            low=estimate - below - truncation - rounding,
+            high=estimate + above + np.where(np.isinf(truncation), 0, truncation) + rounding,
+        )
+
+
+class MeanTally(Tally):
+    """Plain means, one for each column of the samples."""
+
+    def __init__(self, pilot_spread: Array) -> None:
+        super().__init__()
+        self._pilot_spread = pilot_spread
+        self._origin = self._sum = self._squares = np.zeros_like(pilot_spread)
+
+    def _accumulate(self, values: Array, rows: Array) -> Array:
+        if not self.count:
+            # Sums are taken about the first sample, so that a small variance survives a large mean.
+            self._origin = values[0]
+        offsets = values - self._origin
+        sums = self._sum + np.cumsum(offsets, axis=0)[rows]
+        squares = self._squares + np.cumsum(offsets**2, axis=0)[rows]
+        self._sum, self._squares = sums[-1], squares[-1]
+        counts = (self.count + 1.0 + rows)[:, None]
+        variances = np.maximum(squares - sums * (sums / counts), 0) / np.where(counts > 1, counts - 1, np.nan)
+        return np.stack([values[rows], self._origin + sums / counts, np.sqrt(variances / counts)], axis=1)
+
+    def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
+        if self.count == 1:
+            return (np.full_like(standard_error, np.inf),) * 2
+        if self.count < _FEW_SAMPLES:
+            # A few sign probes can agree by chance.
+            standard_error = np.maximum(standard_error, self._pilot_spread / np.sqrt(self.count))
+        return (critical_value(confidence, self.count, self.count - 1) * standard_error,) * 2
