@@ -1,0 +1,1 @@
+"""Routes, problems and access: the only code that knows HTTP."""

@@ -1,0 +1,58 @@
+"""Receive a body within its limit, without holding a large one in memory or stalling other requests."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from fastapi import Request
+
+from app.api.service import service_of
+from app.errors import ProblemError
+from app.jobs.tasks import Body
+
+# Checking a body of this size takes well under a millisecond.
+_SMALL_BYTES = 2**15
+_WRITE_BYTES = 2**20
+
+
+async def receive_json(request: Request) -> Body:
+    chunks = _within_limit(request, "max_json_bytes", "Upload the matrix to /v1/matrices instead.")
+    head = bytearray()
+    async for chunk in chunks:
+        head += chunk
+        if len(head) > _SMALL_BYTES:
+            return await _spool(request, head, chunks)
+    return bytes(head)
+
+
+async def receive_file(request: Request) -> Path:
+    return await _spool(request, bytearray(), _within_limit(request, "max_upload_bytes", "Try compressing it."))
+
+
+async def _within_limit(request: Request, setting: str, remedy: str) -> AsyncIterator[bytes]:
+    limit = getattr(service_of(request).settings, setting)
+    too_large = ProblemError("too_large", f"The body exceeds {limit} bytes (DETSERVE_{setting.upper()}). {remedy}")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    received = 0
+    async for chunk in request.stream():
+        if (received := received + len(chunk)) > limit:
+            raise too_large
+        yield chunk
+
+
+async def _spool(request: Request, pending: bytearray, chunks: AsyncIterator[bytes]) -> Path:
+    path = service_of(request).settings.scratch_dir / secrets.token_hex(16)
+    try:
+        with path.open("xb") as file:
+            async for chunk in chunks:
+                pending += chunk
+                if len(pending) >= _WRITE_BYTES:
+                    await asyncio.to_thread(file.write, pending)
+                    pending.clear()
+            await asyncio.to_thread(file.write, pending)
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
+    return path

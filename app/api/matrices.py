@@ -1,0 +1,55 @@
+"""The routes for stored arrays."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.api.bodies import receive_file
+from app.api.problems import DOCUMENTED
+from app.api.schema import FILE_BODY
+from app.api.service import owner_of, service_of
+from app.errors import ProblemError
+from app.jobs.tasks import Upload
+from app.model import Output
+from app.storage.formats import ReadingOptions
+from app.storage.store import MatrixStore, StoredMatrix
+
+router = APIRouter(prefix="/v1/matrices", tags=["matrices"], responses=DOCUMENTED)
+
+
+class StoredMatrices(Output):
+    items: list[StoredMatrix]
+    """Newest first."""
+
+
+@router.post("", status_code=201, response_model=StoredMatrix, openapi_extra=FILE_BODY)
+async def upload_matrix(request: Request, options: Annotated[ReadingOptions, Query()]) -> Response:
+    """Store a file, sent as the raw body, for use as a `stored` matrix."""
+    ticket = service_of(request).pool.submit(Upload(await receive_file(request), owner_of(request), options))
+    outcome = await asyncio.shield(ticket.outcome)
+    if isinstance(outcome, ProblemError):
+        raise outcome
+    return Response(outcome, 201, media_type="application/json")
+
+
+@router.get("")
+def list_matrices(request: Request) -> StoredMatrices:
+    """The caller's stored files."""
+    return StoredMatrices(items=_store(request).records())
+
+
+@router.get("/{id}")
+def get_matrix(id: str, request: Request) -> StoredMatrix:
+    """What a stored file holds."""
+    return _store(request).record(id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_matrix(id: str, request: Request) -> None:
+    """Delete a stored file."""
+    _store(request).delete(id)
+
+
+def _store(request: Request) -> MatrixStore:
+    return MatrixStore(service_of(request).settings, owner_of(request))

@@ -1,0 +1,70 @@
+"""The `detserve` command."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvicorn
+from pydantic import SecretStr, ValidationError
+
+from app.api.access import is_loopback
+from app.settings import Settings
+
+cli = typer.Typer(help="Determinants over HTTP.", no_args_is_help=True, add_completion=False)
+
+_DRAIN_SECONDS = 5
+
+
+@cli.command()
+def serve(
+    host: Annotated[str, typer.Option(help="Any address but loopback makes a key required.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+) -> None:
+    """Start the server and its workers."""
+    settings = _settings()
+    # Importing the application reads the settings, so it waits until they are known to be valid.
+    from app.main import create_app
+
+    if not settings.api_keys and not is_loopback(host):
+        settings = settings.model_copy(update={"api_keys": (SecretStr(_kept_key(settings.data_dir)),)})
+        typer.echo("Requests need the header 'Authorization: Bearer KEY'. Run 'detserve key' to read KEY.", err=True)
+    uvicorn.run(create_app(settings), host=host, port=port, timeout_graceful_shutdown=_DRAIN_SECONDS)
+
+
+@cli.command()
+def key() -> None:
+    """Print the key that a server on a public address uses when DETSERVE_API_KEYS is not set."""
+    settings = _settings()
+    if settings.api_keys:
+        typer.echo("DETSERVE_API_KEYS is set, so the server uses those keys.", err=True)
+        raise typer.Exit(1)
+    typer.echo(_kept_key(settings.data_dir))
+
+
+@cli.command()
+def schema() -> None:
+    """Print the OpenAPI schema."""
+    from app.main import app
+
+    typer.echo(json.dumps(app.openapi(), indent=2))
+
+
+def _settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        for fault in error.errors():
+            typer.echo(f"DETSERVE_{str(fault['loc'][0]).upper()}: {fault['msg']}", err=True)
+        raise typer.Exit(2) from None
+
+
+def _kept_key(data_dir: Path) -> str:
+    path = data_dir / "api-key"
+    if not path.exists() or not path.read_text().strip():
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            file.write(secrets.token_urlsafe(32) + "\n")
+    return path.read_text().strip()

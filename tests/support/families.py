@@ -1,0 +1,58 @@
+"""Families of matrices on which estimators are known to go wrong. LAPACK gives their determinants."""
+
+import numpy as np
+import scipy.sparse as sp
+
+
+def log_det(matrix):
+    return float(np.linalg.slogdet(matrix.toarray() if sp.issparse(matrix) else matrix)[1])
+
+
+def with_spectrum(eigenvalues, seed=0):
+    basis = np.linalg.qr(np.random.default_rng(seed).standard_normal((len(eigenvalues),) * 2))[0]
+    matrix = (basis * eigenvalues) @ basis.T
+    return (matrix + matrix.T) / 2
+
+
+def matern(n, noise):
+    points = np.linspace(0, 1, n)
+    t = np.sqrt(3) * np.abs(points[:, None] - points) / 0.2
+    return (1 + t) * np.exp(-t) + noise * np.eye(n)
+
+
+def near_identity(n, norm, seed=0, dtype=float):
+    """I + J, where J is Gaussian with this spectral norm."""
+    rng = np.random.default_rng(seed)
+    j = rng.standard_normal((n, n)) + (1j * rng.standard_normal((n, n)) if dtype is complex else 0)
+    return np.eye(n) + j * (norm / np.linalg.norm(j, 2))
+
+
+def grid(side, shift):
+    path = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side))
+    return sp.csr_array(sp.kronsum(path, path) + shift * sp.eye_array(side**2))
+
+
+def families(n):
+    rng = np.random.default_rng(1)
+    bulk = rng.uniform(1, 2, n - 2)
+    upper = np.triu(rng.standard_normal((n, n)), 1) / np.sqrt(n) + np.diag(rng.uniform(0.5, 1.5, n))
+    rotation = np.linalg.qr(rng.standard_normal((n, n)))[0]
+    return {
+        "well conditioned": with_spectrum(np.linspace(1, 4, n)),
+        "ill conditioned": with_spectrum(np.geomspace(1e-5, 1, n)),
+        "tiny outliers": with_spectrum([1e-7, 1e-3, *bulk]),
+        "huge outliers": with_spectrum([1e4, 1e2, *bulk]),
+        "clustered": with_spectrum(np.resize([0.01, 1, 30], n) * rng.uniform(1, 1.001, n)),
+        "diagonal": np.diag(np.geomspace(1e-2, 1e2, n)),
+        "indefinite": with_spectrum(np.linspace(0.2, 3, n) * np.resize([1, -1, 1], n)),
+        "non-normal": rotation @ upper @ rotation.T,
+        "low-noise kernel": matern(n, 1e-6),
+        "complex": near_identity(n, 1.5, dtype=complex),
+    }
+
+
+def as_contraction(matrix, radius=0.9):
+    """I + J for the series, where J is the matrix scaled to this spectral radius."""
+    dense = matrix.toarray() if sp.issparse(matrix) else matrix
+    identity = sp.eye_array(len(dense)) if sp.issparse(matrix) else np.eye(len(dense))
+    return identity - matrix * (radius / np.abs(np.linalg.eigvals(dense)).max())

@@ -1,0 +1,108 @@
+"""A real server on a loopback port, for tests and benchmarks."""
+
+import io
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import scipy.sparse as sp
+
+COMMAND = Path(sys.executable).with_name("detserve")
+PATIENT = {"Prefer": "wait=600"}
+
+
+def file_of(array):
+    buffer = io.BytesIO()
+    sp.save_npz(buffer, array, compressed=False) if sp.issparse(array) else np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def inline(matrix):
+    """A NumPy or SciPy matrix as JSON; anything else is JSON already."""
+    if sp.issparse(matrix):
+        matrix = sp.coo_array(matrix)
+        spec = {"kind": "sparse", "n": matrix.shape[0], "rows": matrix.row.tolist(), "cols": matrix.col.tolist()}
+        values = matrix.data
+    elif isinstance(matrix, np.ndarray):
+        spec, values = {"kind": "dense"}, matrix
+    else:
+        return matrix
+    return (
+        spec | {"values": values.real.tolist()} | ({"imag": values.imag.tolist()} if values.dtype.kind == "c" else {})
+    )
+
+
+class Server(httpx.Client):
+    def __init__(self, process, port, data_dir):
+        super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=700, trust_env=False)
+        self.process, self.data_dir = process, data_dir
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def upload(self, content, **options):
+        """Store bytes or an array, and return the `stored` matrix that stands for it."""
+        content = content if isinstance(content, bytes) else file_of(content)
+        response = self.post("/v1/matrices", content=content, params=options)
+        assert response.status_code == 201, response.text
+        return {"kind": "stored", "id": response.json()["id"]}
+
+    def submit(self, matrix, route="determinants", headers=PATIENT, **fields):
+        return self.post(f"/v1/{route}", json={"matrix": inline(matrix), **fields}, headers=headers)
+
+    def result(self, matrix, route="determinants", **fields):
+        response = self.submit(matrix, route, **fields)
+        assert response.status_code == 200, response.text
+        return response.json()["result"]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+def environment(data_dir, **settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("DETSERVE_")}
+    chosen = {"data_dir": data_dir, "workers": 2} | settings
+    return inherited | {f"DETSERVE_{name.upper()}": str(value) for name, value in chosen.items()}
+
+
+@contextmanager
+def running_server(data_dir=None, host="127.0.0.1", **settings):
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        data_dir = Path(data_dir or Path(folder, "data"))
+        process = subprocess.Popen(
+            [COMMAND, "serve", "--host", host, "--port", str(port)],
+            env=environment(data_dir, **settings),
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+        )
+        try:
+            with Server(process, port, data_dir) as server:
+                wait_until(lambda: _is_ready(server))
+                yield server
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _is_ready(server):
+    assert server.process.poll() is None, "the server exited"
+    try:
+        return server.get("/readyz").status_code == 200
+    except httpx.TransportError:
+        return False
