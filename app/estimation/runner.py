@@ -21,6 +21,8 @@ _LEAST_DRAWS = 32
 _PATIENCE_DRAWS, _PATIENCE_SECONDS = 2**21, 5.0
 _FIRST_REPORT_SECONDS, _REPORT_SECONDS = 0.05, 0.25
 _INTERIM_POINTS = 200
+# Where the samples do not vary at all, an error this small relative to the estimate still counts as converged.
+_NEGLIGIBLE = 1e-7
 
 
 class Run:
@@ -106,17 +108,17 @@ class Run:
 
     def common_fields(self, summary: Summary) -> dict[str, Any]:
         """The fields of a `Result` that the runner knows."""
-        truncation_dominates = bool((summary.truncation > np.maximum(summary.sampling, 4 * summary.rounding)).any())
         if self.goal.samples is None:
             converged = self.stop_reason == "tolerance"
         else:
-            finite = bool(np.isfinite(summary.half_width).all())
-            converged = self.stop_reason == "samples" and finite and not truncation_dominates
+            negligible = _NEGLIGIBLE * (1 + np.abs(summary.estimate))
+            mostly_sampling = summary.truncation + summary.rounding <= np.maximum(summary.sampling, negligible)
+            converged = self.stop_reason == "samples" and bool((mostly_sampling & (summary.half_width < np.inf)).all())
         warnings = self.sampler.warnings(self.tally)
         if self.stop_reason == "time":
             warnings.append(OUT_OF_TIME)
         elif self.stop_reason and not converged and np.isfinite(summary.half_width).all():
-            warnings.append(_TOO_SHALLOW if truncation_dominates else BELOW_ROUNDING)
+            warnings.append(_TOO_SHALLOW if (summary.truncation > summary.rounding).any() else BELOW_ROUNDING)
         return {
             "converged": converged,
             "stop_reason": self.stop_reason,
@@ -129,7 +131,7 @@ class Run:
 
 
 OUT_OF_TIME = Notice(code="time_limit", message="max_seconds ran out first; the interval is as far as it got.")
-BELOW_ROUNDING = Notice(code="rounding", message="Rounding error alone exceeds the tolerance.")
+BELOW_ROUNDING = Notice(code="rounding", message="Rounding error dominates, and keeps the interval from narrowing.")
 _TOO_SHALLOW = Notice(
     code="truncation",
     message="Truncation error dominates, and more samples would not reduce it. Leave the depth on auto, or raise it.",

@@ -25,15 +25,18 @@ class WeightCheck:
     tail_index: float
     log_weight_variance: float
     trusted: bool
+    widening: float
+    """A factor on the standard error, since heavier tails make it fall short more often."""
 
 
 class WeightTally(Tally):
     """Samples are rows of log-weights, one for each stage. The estimate is offset + factor·Σ log(mean weight)."""
 
-    def __init__(self, stages: int, offset: float, factor: float, tails: Tails) -> None:
-        """`tails` is what the spectrum and the densities say before any weight is seen."""
+    def __init__(self, stages: int, offset: float, factor: float, tails: Tails, log_cap: float) -> None:
+        """`tails` and `log_cap`, the largest possible log-weight, are known before any weight is seen."""
         super().__init__()
         self._stages, self._offset, self._factor, self._tails = stages, offset, factor, tails
+        self._log_cap = log_cap
         self._moments = np.zeros((3, stages))
         self._moments[0] = -np.inf
         self._first, self._largest = np.zeros(0), np.zeros(0)
@@ -56,7 +59,7 @@ class WeightTally(Tally):
 
     def check(self) -> WeightCheck:
         draws = self.count * self._stages
-        _, means, squares = self._moments
+        largest, means, squares = self._moments
         scatter = float(np.mean(squares / means**2)) / self.count
         effective = self.count / (1 + scatter)
         tail = np.sort(self._largest)[-1 - int(min(draws / 5, 3 * math.sqrt(draws), _KEPT_LOG_WEIGHTS - 1)) :]
@@ -66,17 +69,22 @@ class WeightTally(Tally):
         median, upper = np.quantile(self._first, [0.5, 0.8413])
         variance = float(upper - median) ** 2
         passes = (
-            tail_index < _LARGEST_TAIL_INDEX
+            tail_index * (1 + 2 / math.sqrt(len(tail))) < _LARGEST_TAIL_INDEX
             and effective * self._stages >= _LEAST_EFFECTIVE_DRAWS
             and variance < math.log(self.count) / 2
         )
-        plainly_light = self._tails == "light" and scatter < _NEARLY_EQUAL
-        return WeightCheck(effective, tail_index, variance, plainly_light or (passes and self._tails != "heavy"))
+        if self._tails == "light" and scatter < _NEARLY_EQUAL:
+            return WeightCheck(effective, tail_index, variance, trusted=True, widening=1)
+        # Whatever the tail looks like, it is harmless once a draw at the cap would hardly move the mean.
+        cap = np.exp(self._log_cap - np.mean(largest + np.log(means)))
+        capped = draws >= _LEAST_EFFECTIVE_DRAWS and cap <= math.sqrt(scatter * draws)
+        trusted = bool(capped or passes) and self._tails != "heavy"
+        return WeightCheck(effective, tail_index, variance, trusted, 1 + min(tail_index, _LARGEST_TAIL_INDEX))
 
     def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
         unbounded = np.full(1, np.inf)
-        if self.count > 1 and self.check().trusted:
-            t = critical_value(confidence, self.count * self._stages, (self.count - 1) * self._stages)
+        if self.count > 1 and (check := self.check()).trusted:
+            t = check.widening * critical_value(confidence, self.count * self._stages, (self.count - 1) * self._stages)
             # The log of an unbiased mean falls short by half its squared standard error.
             return (t * standard_error + standard_error**2 / abs(2 * self._factor),) * 2
         # Markov's inequality: however heavy its tail, an unbiased estimate rarely exceeds the truth by much.

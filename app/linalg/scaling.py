@@ -105,7 +105,7 @@ def rebalance(matrix: Explicit) -> Scaled | None:
 
 def decouple(matrix: Explicit) -> Explicit:
     """Keep the diagonal blocks of the block triangular form, which hold all the eigenvalues."""
-    if np.count_nonzero(matrix.stored_values) > matrix.n * (matrix.n - 1):
+    if np.count_nonzero(matrix.stored_values) > matrix.n * (matrix.n - 1) + 1:
         return matrix
     entries = _nonzeros(matrix)
     used = _within_cycles(entries.row, entries.col, matrix.n)

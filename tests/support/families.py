@@ -56,3 +56,14 @@ def as_contraction(matrix, radius=0.9):
     dense = matrix.toarray() if sp.issparse(matrix) else matrix
     identity = sp.eye_array(len(dense)) if sp.issparse(matrix) else np.eye(len(dense))
     return identity - matrix * (radius / np.abs(np.linalg.eigvals(dense)).max())
+
+
+def predicted_variance(matrix, law):
+    """Of zᵀBz for one probe z."""
+    n, symmetric = len(matrix), (matrix + matrix.T) / 2
+    squares = (symmetric**2).sum()
+    return {
+        "gaussian": 2 * squares,
+        "rademacher": 2 * (squares - (symmetric.diagonal() ** 2).sum()),
+        "sphere": 2 * n / (n + 2) * (squares - symmetric.trace() ** 2 / n),
+    }[law]

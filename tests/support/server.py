@@ -79,14 +79,14 @@ def environment(data_dir, **settings):
 
 
 @contextmanager
-def running_server(data_dir=None, host="127.0.0.1", **settings):
+def running_server(data_dir=None, host="127.0.0.1", command=COMMAND, **settings):
     with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         probe.close()
         data_dir = Path(data_dir or Path(folder, "data"))
         process = subprocess.Popen(
-            [COMMAND, "serve", "--host", host, "--port", str(port)],
+            [command, "serve", "--host", host, "--port", str(port)],
             env=environment(data_dir, **settings),
             cwd=folder,
             stdout=subprocess.DEVNULL,

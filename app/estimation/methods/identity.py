@@ -70,11 +70,13 @@ class IdentitySampler(SpectralSampler):
         self._name = name
         weight = self.form.weight
         edge = spectrum.ceiling if options.direction < 0 else spectrum.floor or resolution(self.form)
-        self.reach = abs(math.log(edge / spectrum.centre))
-        enough = 2 * weight * max(math.sqrt(spectrum.log_scatter / (2 * _STAGE_VARIANCE)), self.reach / _STAGE_REACH)
+        reach = abs(math.log(edge / spectrum.centre))
+        enough = 2 * weight * max(math.sqrt(spectrum.log_scatter / (2 * _STAGE_VARIANCE)), reach / _STAGE_REACH)
         self.draws_per_sample = stages = _round_up(enough) if options.stages == "auto" else options.stages
         self.power = options.direction * (1.0 if stages == 1 else 2 * weight / stages)
         self.tails: Tails = "heavy" if not spectrum.floor else "light" if stages >= enough else "unknown"
+        self.log_least_length = -abs(self.power) * reach / 2
+        self.log_cap = -spectrum.n * self.log_least_length
         self._rule = spectrum.rule(self.power)
         self._factor = -2 * weight / (stages * self.power)
         self._offset = self.form.log_factor + weight * spectrum.n * math.log(spectrum.centre)
@@ -128,7 +130,7 @@ class IdentitySampler(SpectralSampler):
         return (at_upper + at_lower) / 2, np.abs(at_upper - at_lower) / 2, found.steps.depth, epsilon
 
     def new_tally(self) -> WeightTally:
-        return WeightTally(self.draws_per_sample, self._offset, self._factor, self.tails)
+        return WeightTally(self.draws_per_sample, self._offset, self._factor, self.tails, self.log_cap)
 
     def diagnostics(self, tally: Tally) -> IdentityDiagnostics:
         assert isinstance(tally, WeightTally)

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The folder that holds workloads.py, cases.json and corpus/, for the checks that use them.
+SHARED ?= ../shared
+
+.PHONY: serve test lint openapi check-install check-corpus bench calibration figures
+
+.venv/.runtime: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.%: .venv/.runtime
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+.PRECIOUS: .venv/.%
+
+serve: .venv/.runtime
+	$(BIN)/detserve serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -q $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/detserve schema | diff -u openapi/openapi.json - || { echo "Run 'make openapi'."; exit 1; }
+
+openapi: .venv/.runtime
+	$(BIN)/detserve schema > openapi/openapi.json
+
+check-install: .venv/.dev
+	$(BIN)/python -m tests.check_install
+
+check-corpus: .venv/.dev
+	$(BIN)/python -m benchmarks.corpus $(SHARED)
+
+bench: .venv/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.speed $(SHARED)
+
+calibration: .venv/.bench
+	$(BIN)/python -m benchmarks.calibration $(SHARED)
+
+figures: .venv/.bench
+	$(BIN)/python -m benchmarks.identities
+	$(BIN)/python -m benchmarks.series

@@ -1,0 +1,1 @@
+"""Measurements of a real server. Run each as `python -m benchmarks.NAME`, or through the Makefile."""

@@ -1,0 +1,74 @@
+"""Coverage of 95% intervals for every stochastic method and family, with imate's beside it."""
+
+import sys
+
+import imate
+import numpy as np
+import scipy.io
+import scipy.sparse as sp
+from matplotlib.figure import Figure
+
+from benchmarks.common import Shared, print_table, save_figure
+from tests.support.calibration import METHODS, calibrate
+from tests.support.families import families, log_det
+from tests.support.server import running_server
+
+SEEDS, ORDER = 400, 64
+CORPUS = ("nos3.mtx", "jpwh_991.mtx", "young1c.mtx")
+
+
+def imate_coverage(matrix, seeds):
+    """With its default depth and sample counts, through the real form and AᵀA where it needs them."""
+    dense = matrix.toarray() if sp.issparse(matrix) else matrix
+    truth = log_det(dense)
+    if dense.dtype.kind == "c":
+        dense, truth = np.block([[dense.real, -dense.imag], [dense.imag, dense.real]]), 2 * truth
+    gram = not (np.array_equal(dense, dense.T) and np.linalg.eigvalsh(dense)[0] > 0)
+    operator = imate.Matrix(sp.csr_matrix(dense) if sp.issparse(matrix) else dense)
+    runs = [imate.logdet(operator, gram=gram, method="slq", seed=seed + 1, return_info=True) for seed in seeds]
+    return np.mean([abs(value - truth * (1 + gram)) <= info["error"]["absolute_error"] for value, info in runs])
+
+
+def plot(names, cells, peer):
+    figure = Figure(figsize=(7, 4.5))
+    axes = figure.subplots()
+    rows = np.arange(len(names))
+    for at, method in enumerate(METHODS):
+        coverage = [100 * cells[name][method].coverage for name in names]
+        axes.plot(coverage, rows, "|", color="tab:blue", markersize=11, label=None if at else "detserve, each method")
+    axes.plot([100 * peer[name] for name in names], rows, "o", color="tab:orange", label="imate, defaults")
+    axes.axvline(95, color="grey", linewidth=0.8)
+    axes.set(yticks=rows, yticklabels=names, xlabel="95% intervals that cover the true value (%)", xlim=(-3, 103))
+    axes.invert_yaxis()
+    axes.legend(loc="center")
+    save_figure(figure, "calibration.png")
+
+
+def main():
+    shared = Shared(__doc__)
+    matrices = families(ORDER)
+    for file in CORPUS:
+        matrices[file.removesuffix(".mtx")] = sp.csr_array(scipy.io.mmread(shared.path(f"matrices/{file}")))
+    cells, peer = {}, {}
+
+    def rows(server):
+        for row, (name, matrix) in enumerate(matrices.items()):
+            # The identities take a hundred draws for each sample of the larger matrices.
+            seeds = range(row * SEEDS, row * SEEDS + (SEEDS if matrix.shape[0] == ORDER else SEEDS // 2))
+            cells[name] = {label: calibrate(server, matrix, method, seeds) for label, method in METHODS.items()}
+            peer[name] = imate_coverage(matrix, seeds)
+            yield name, *(f"{100 * cell.coverage:.1f}" for cell in cells[name].values()), f"{100 * peer[name]:.1f}"
+
+    with running_server() as server:
+        print_table(["Family", *METHODS, "imate"], rows(server))
+    plot(list(matrices), cells, peer)
+    every = [cell for row in cells.values() for cell in row.values()]
+    pooled = sum(cell.covered for cell in every) / sum(cell.runs for cell in every)
+    least, padding = min(cell.coverage for cell in every), max(cell.padding or 0 for cell in every)
+    print(f"{sum(cell.runs for cell in every)} runs, {sum(cell.unbounded for cell in every)} with an open end.")
+    print(f"Pooled coverage {pooled:.1%}; lowest cell {least:.1%}; half-width at most {padding:.1f}× the RMS error.")
+    sys.exit(not (pooled >= 0.93 and least >= 0.90 and padding < 4))
+
+
+if __name__ == "__main__":
+    main()

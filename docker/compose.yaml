@@ -1,0 +1,15 @@
+# One machine. Read the key with: docker compose -f docker/compose.yaml exec detserve detserve key
+services:
+  detserve:
+    build: ..
+    ports:
+      - "8000:8000"
+    environment:
+      - DETSERVE_API_KEYS
+      - DETSERVE_WORKERS
+    volumes:
+      - data:/data
+    restart: unless-stopped
+
+volumes:
+  data:

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from tests.support.calibration import covers
+from tests.support.families import log_det, near_identity
+from tests.support.problems import assert_problem
+from tests.support.server import running_server
+
+SURE = {"confidence": 0.999, "seed": 1}
+
+
+def cube(side, shift, skew=0.0):
+    path = sp.diags_array([-1.0 - skew, 2.0, -1.0 + skew], offsets=[-1, 0, 1], shape=(side, side))
+    line = 2 - 2 * np.sqrt(1 - skew**2) * np.cos(np.arange(1, side + 1) * np.pi / (side + 1))
+    eigenvalues = np.add.outer(np.add.outer(line, line), line) + shift
+    matrix = sp.kronsum(sp.kronsum(path, path), path) + shift * sp.eye_array(side**3)
+    return sp.csr_array(matrix), np.log(np.abs(eigenvalues)).sum()
+
+
+def test_a_cube_is_sampled_unless_the_tolerance_is_tight(server):
+    matrix, truth = cube(28, 0.1)
+    stored = server.upload(matrix)
+    loose, tight = (server.result(stored, atol=atol, **SURE) for atol in (10, 1e-3))
+    assert (loose["method"], tight["method"]) == ("slq", "exact")
+    for result in (loose, tight):
+        assert (result["converged"], result["sign"]) == (True, 1)
+        assert covers(result, truth)
+        assert result["diagnostics"]["plan"]
+
+
+def test_a_large_contraction_goes_to_the_series(server):
+    matrix = np.eye(3500) + np.random.default_rng(0).standard_normal((3500, 3500)) / 200
+    result = server.result(server.upload(matrix), atol=1, **SURE)
+    assert (result["method"], result["sign"]) == ("power_series", 1)
+    assert covers(result, log_det(matrix))
+
+
+def test_the_sign_is_given_up_only_when_no_factorisation_fits(server):
+    matrix, truth = cube(24, 2.0, skew=0.3)
+    roomy = server.result(server.upload(matrix), atol=10, **SURE)
+    assert (roomy["method"], roomy["sign"]) == ("exact", 1)
+    with running_server(workers=1, job_memory_bytes=2**25) as small:
+        stored = small.upload(matrix)
+        cramped = small.result(stored, atol=10, **SURE)
+        assert_problem(small.submit(stored, method="exact"), 413, "too_large", "sampling method")
+    assert (cramped["method"], cramped["sign"]) == ("slq", None)
+    assert covers(cramped, truth)
+
+
+def test_a_cheap_factorisation_is_preferred_even_under_samples(server):
+    result = server.result(near_identity(50, 0.5), samples=10)
+    assert (result["method"], result["log_abs_det"]) == ("exact", pytest.approx(log_det(near_identity(50, 0.5))))
