@@ -14,7 +14,8 @@ from tests.support.families import families, log_det
 from tests.support.server import running_server
 
 SEEDS, ORDER = 400, 64
-CORPUS = ("nos3.mtx", "jpwh_991.mtx", "young1c.mtx")
+CORPUS = ("nos3.mtx", "jpwh_991.mtx")
+IDENTITIES = ("sphere", "inverse_sphere", "importance")
 
 
 def imate_coverage(matrix, seeds):
@@ -49,13 +50,19 @@ def main():
     matrices = families(ORDER)
     for file in CORPUS:
         matrices[file.removesuffix(".mtx")] = sp.csr_array(scipy.io.mmread(shared.path(f"matrices/{file}")))
+    hopping = scipy.io.loadmat(shared.path("matrices/conf5_0-4x4-10.mat"))["Problem"]["A"][0, 0]
+    matrices["lattice QCD"] = sp.csr_array(sp.eye_array(hopping.shape[0]) - 0.125 * hopping)
     cells, peer = {}, {}
 
     def rows(server):
         for row, (name, matrix) in enumerate(matrices.items()):
-            # The identities take a hundred draws for each sample of the larger matrices.
-            seeds = range(row * SEEDS, row * SEEDS + (SEEDS if matrix.shape[0] == ORDER else SEEDS // 2))
-            cells[name] = {label: calibrate(server, matrix, method, seeds) for label, method in METHODS.items()}
+            large = matrix.shape[0] > ORDER
+            seeds = range(row * SEEDS, row * SEEDS + (SEEDS // 2 if large else SEEDS))
+            # On the larger matrices, one sample of an identity is about a hundred draws.
+            cells[name] = {
+                label: calibrate(server, matrix, method, seeds, 3 if large and label in IDENTITIES else 24)
+                for label, method in METHODS.items()
+            }
             peer[name] = imate_coverage(matrix, seeds)
             yield name, *(f"{100 * cell.coverage:.1f}" for cell in cells[name].values()), f"{100 * peer[name]:.1f}"
 

@@ -105,7 +105,7 @@ class Spectrum:
     def _sensitivity(self) -> float:
         """‖H‖·tr H⁻¹: the change in log det H for a relative change of 1 in H."""
         found = self.bracket(self.steps, self.rule(-1))
-        return self.form.ceiling * self.n / self.centre * (1 - float(found.middle.mean()))
+        return self.form.ceiling * self.n / self.centre * (1 - float(found.upper.mean()))
 
     def rounding(self, epsilon: float) -> float:
         """An estimate of the rounding error of log det H at this machine precision."""

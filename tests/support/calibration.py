@@ -67,11 +67,11 @@ def score(results, truth):
     return Cell(len(results), sum(covers(result, truth) for result in results), int(np.isinf(widths).sum()), padding)
 
 
-def calibrate(server, matrix, method, seeds):
-    """Even seeds stop on a tolerance that takes some 50 draws, where optional stopping bites; odd ones take 24."""
+def calibrate(server, matrix, method, seeds, samples=24):
+    """Odd seeds draw `samples`. Even ones stop on a tolerance that takes about as many, where stopping early bites."""
     matrix = as_contraction(matrix) if method["name"] == "power_series" else matrix
     stored = server.upload(matrix)
     trial = server.result(stored, method=method, samples=32, seed=10**9)
-    atol = max(2 * trial["standard_error"], 1e-6)
+    atol = max(2 * trial["standard_error"] * math.sqrt(24 / samples), 1e-6)
     results = over_seeds(server, stored, seeds[::2], method=method, atol=atol)
-    return score(results + over_seeds(server, stored, seeds[1::2], method=method, samples=24), log_det(matrix))
+    return score(results + over_seeds(server, stored, seeds[1::2], method=method, samples=samples), log_det(matrix))
