@@ -1,6 +1,9 @@
 """The one exception by which any layer tells a client what went wrong."""
 
+from http import HTTPStatus
 from typing import Literal
+
+from app.model import Output
 
 Code = Literal[
     "invalid_request",
@@ -11,6 +14,8 @@ Code = Literal[
     "method_not_applicable",
     "time_limit",
     "unauthorized",
+    "url_not_allowed",
+    "fetch_failed",
     "not_found",
     "method_not_allowed",
     "too_large",
@@ -19,6 +24,17 @@ Code = Literal[
     "worker_crashed",
     "internal_error",
 ]
+_STATUSES: dict[Code, int] = {
+    "unauthorized": 401,
+    "url_not_allowed": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "too_large": 413,
+    "overloaded": 429,
+    "internal_error": 500,
+    "worker_crashed": 503,
+    "storage_failed": 507,
+}
 
 
 class ProblemError(Exception):
@@ -31,6 +47,23 @@ class ProblemError(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+class Problem(Output):
+    """An error, in the form of RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: Code
+    """Stable, for programs."""
+    detail: str
+    """The cause, the place and the remedy, for people."""
+
+    @classmethod
+    def of(cls, error: ProblemError) -> "Problem":
+        status = _STATUSES.get(error.code, 422)
+        return cls(title=HTTPStatus(status).phrase, status=status, code=error.code, detail=error.detail)
 
 
 def quoted(value: object, limit: int = 40) -> str:

@@ -1,6 +1,6 @@
 """Base classes of everything that crosses the wire."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 
 class Input(BaseModel):
@@ -18,3 +18,15 @@ class Output(BaseModel):
 
     def to_json(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)
+
+
+def one_message(expected: str) -> WrapValidator:
+    """For a union, in place of one complaint from each of its members."""
+
+    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"expected {expected}") from None
+
+    return WrapValidator(validate)

@@ -8,9 +8,13 @@ from fastapi import APIRouter, Header, Request, Response
 from pydantic import Field
 
 from app.api.bodies import receive_json
-from app.api.problems import DOCUMENTED, Problem, problem_response
+from app.api.problems import DOCUMENTED, problem_response
 from app.api.schema import json_body
 from app.api.service import owner_of, service_of
+from app.errors import Problem
+from app.estimation.batch_table import BatchResult
+from app.estimation.batches import BatchRequest
+from app.estimation.curves import CurveRequest, CurveResult
 from app.estimation.determinants import DeterminantRequest, DeterminantResult
 from app.estimation.request import JobRequest
 from app.estimation.traces import TraceRequest, TraceResult
@@ -49,7 +53,18 @@ class TraceJob(JobFields):
     """While the job runs, its latest estimate."""
 
 
-AnyJob = Annotated[DeterminantJob | TraceJob, Field(discriminator="kind")]
+class CurveJob(JobFields):
+    kind: Literal["curve"]
+    result: CurveResult | None
+    """While the job runs, its latest estimate."""
+
+
+class BatchJob(JobFields):
+    kind: Literal["batch"]
+    result: BatchResult | None
+
+
+AnyJob = Annotated[DeterminantJob | TraceJob | CurveJob | BatchJob, Field(discriminator="kind")]
 
 
 def _makes_job(request_type: type[JobRequest], job_type: type[JobFields]) -> dict[str, Any]:
@@ -67,6 +82,18 @@ async def estimate_determinant(request: Request, prefer: Prefer = None) -> Respo
 async def estimate_traces(request: Request, prefer: Prefer = None) -> Response:
     """Estimate tr(Mᵏ) by Hutchinson's method, and wait up to 25 seconds for the answer."""
     return await _start("trace", TraceRequest, request, prefer)
+
+
+@router.post("/curves", **_makes_job(CurveRequest, CurveJob))
+async def estimate_curve(request: Request, prefer: Prefer = None) -> Response:
+    """Find log|det(I − ρM)| for many ρ, or log|det(M + sI)| for many s, with derivatives."""
+    return await _start("curve", CurveRequest, request, prefer)
+
+
+@router.post("/batches", **_makes_job(BatchRequest, BatchJob))
+async def estimate_batch(request: Request, prefer: Prefer = None) -> Response:
+    """Find many determinants. A bad item does not fail the rest."""
+    return await _start("batch", BatchRequest, request, prefer)
 
 
 @router.get("/jobs/{id}", response_model=AnyJob)

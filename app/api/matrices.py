@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import ConfigDict
 
 from app.api.bodies import receive_file
 from app.api.problems import DOCUMENTED
@@ -11,11 +12,16 @@ from app.api.schema import FILE_BODY
 from app.api.service import owner_of, service_of
 from app.errors import ProblemError
 from app.jobs.tasks import Upload
+from app.matrices.loaded import ReadingOptions
 from app.model import Output
-from app.storage.formats import ReadingOptions
 from app.storage.store import MatrixStore, StoredMatrix
 
 router = APIRouter(prefix="/v1/matrices", tags=["matrices"], responses=DOCUMENTED)
+
+
+class UploadOptions(ReadingOptions):
+    # Everything in a query is text.
+    model_config = ConfigDict(strict=False)
 
 
 class StoredMatrices(Output):
@@ -24,9 +30,14 @@ class StoredMatrices(Output):
 
 
 @router.post("", status_code=201, response_model=StoredMatrix, openapi_extra=FILE_BODY)
-async def upload_matrix(request: Request, options: Annotated[ReadingOptions, Query()]) -> Response:
-    """Store a file, sent as the raw body, for use as a `stored` matrix."""
-    ticket = service_of(request).pool.submit(Upload(await receive_file(request), owner_of(request), options))
+async def upload_matrix(request: Request, options: Annotated[UploadOptions, Query()]) -> Response:
+    """Store a file, sent as the raw body, for use as a `stored` matrix or array.
+
+    It may be Matrix Market (also as SuiteSparse's .tar.gz), .npy, .npz, MATLAB up to v7, safetensors, a text table, an
+    edge list, GAL or GWT, and may be gzipped.
+    """
+    task = Upload(await receive_file(request), owner_of(request), options.reading_options())
+    ticket = service_of(request).pool.submit(task)
     outcome = await asyncio.shield(ticket.outcome)
     if isinstance(outcome, ProblemError):
         raise outcome

@@ -1,6 +1,5 @@
 """Errors as RFC 9457 problems."""
 
-from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -8,41 +7,15 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.errors import Code, ProblemError, storage_failure
+from app.errors import Code, Problem, ProblemError, storage_failure
 from app.estimation.request import refusal
-from app.model import Output
 
 MEDIA_TYPE = "application/problem+json"
 
-_STATUSES: dict[Code, int] = {
-    "unauthorized": 401,
-    "not_found": 404,
-    "method_not_allowed": 405,
-    "too_large": 413,
-    "overloaded": 429,
-    "internal_error": 500,
-    "worker_crashed": 503,
-    "storage_failed": 507,
-}
 _HEADERS: dict[Code, dict[str, str]] = {
     "unauthorized": {"WWW-Authenticate": "Bearer"},
     "overloaded": {"Retry-After": "1"},
 }
-
-
-class Problem(Output):
-    type: str = "about:blank"
-    title: str
-    status: int
-    code: Code
-    """Stable, for programs."""
-    detail: str
-    """The cause, the place and the remedy, for people."""
-
-    @classmethod
-    def of(cls, error: ProblemError) -> "Problem":
-        status = _STATUSES.get(error.code, 422)
-        return cls(title=HTTPStatus(status).phrase, status=status, code=error.code, detail=error.detail)
 
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {

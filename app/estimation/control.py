@@ -1,5 +1,6 @@
-"""Control variates: subtract from log H a polynomial in H whose trace is known exactly."""
+"""Control variates: subtract from f(H) a polynomial in H whose trace is known exactly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,8 +28,8 @@ class Control:
         return cls(np.zeros(0), np.zeros(0))
 
     @classmethod
-    def fit(cls, spectrum: Spectrum) -> "Control":
-        """The least-squares fit to log over the pilot's Ritz values, if it lowers the pilot's variance."""
+    def fit(cls, spectrum: Spectrum, function: Callable[[Array], Array], forms: Array) -> "Control":
+        """The least-squares fit to f over the pilot's Ritz values, if it lowers the variance of its zᵀf(H)z."""
         if not spectrum.floor:
             return cls.none()
         traces = np.array([spectrum.n, *spectrum.form.operator.power_traces()[:2]])
@@ -42,9 +43,9 @@ class Control:
         design = np.vander(nodes, len(traces), increasing=True) * roots[:, None]
         lengths = np.linalg.norm(design, axis=0)
         # The cut-off keeps the coefficients, and so their rounding, modest when the spectrum is one tight cluster.
-        fitted = cls(np.linalg.lstsq(design / lengths, np.log(nodes) * roots, rcond=1e-4)[0] / lengths, traces)
-        remainder = spectrum.log_dets - fitted.noise(moments_of(steps))
-        return fitted if remainder.std() < spectrum.log_dets.std() else cls.none()
+        fitted = cls(np.linalg.lstsq(design / lengths, function(nodes) * roots, rcond=1e-4)[0] / lengths, traces)
+        remainder = forms - fitted.noise(moments_of(steps))
+        return fitted if remainder.std() < forms.std() else cls.none()
 
     def noise(self, moments: Array) -> Array:
         """The part of each probe's error that its moments explain. Its mean is zero."""

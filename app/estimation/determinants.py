@@ -2,24 +2,24 @@
 
 import cmath
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from app.estimation.bounds import Bounds, find_bounds
 from app.estimation.goal import Setting
 from app.estimation.methods import MethodDiagnostics, MethodSpec
 from app.estimation.methods.auto import Auto
-from app.estimation.methods.base import Plan
+from app.estimation.methods.base import Method, Plan
 from app.estimation.methods.exact import ExactDiagnostics
 from app.estimation.request import JobRequest, Report
 from app.estimation.results import Interval, Result, SampleTrace
 from app.estimation.runner import BELOW_ROUNDING, Run
-from app.linalg.determinant import SINGULAR, Determinant
+from app.linalg.matrix import SINGULAR, Determinant
 from app.linalg.positive_form import SingularError
-from app.matrices import MatrixSpec
-from app.matrices.base import Sources
+from app.matrices import QuotientSpec
+from app.matrices.base import Quotient, Sources
 
 _LOG_FLOAT_RANGE = (math.log(np.finfo(float).tiny), math.log(np.finfo(float).max))
 
@@ -49,33 +49,46 @@ class DeterminantResult(Result):
 
 
 class DeterminantRequest(JobRequest):
-    matrix: MatrixSpec = Field(examples=[[[2, 1], [1, 3]]])
+    matrix: QuotientSpec = Field(examples=[[[2, 1], [1, 3]]])
     """A list of rows, or an object with a `kind`."""
     method: MethodSpec = Field(default_factory=lambda: Auto(name="auto"))
     """A name, or an object with a `name` and options. The default is `auto`."""
     bounds: bool = False
     """Add Hadamard's and Jensen's upper bounds to the result."""
 
+    @model_validator(mode="after")
+    def _bounds_apply(self) -> Self:
+        if self.bounds and self.matrix.kind == "ratio":
+            raise ValueError("a ratio has no upper bounds; leave out bounds")
+        return self
+
     def run(self, sources: Sources, report: Report) -> DeterminantResult:
         setting = Setting.of(self, sources.budget)
-        matrix = self.matrix.build(sources)
-        bounds = find_bounds(matrix, setting) if self.bounds else None
-        try:
-            plan = self.method.plan(matrix, setting)
-        except SingularError:
-            plan = Plan(self.method.name, SINGULAR)
+        # The bounds, unlike the determinant, differ between similar matrices.
+        quotient = self.matrix.quotient(sources, similar=not self.bounds)
+        bounds = find_bounds(quotient.terms[0][1].formed(), setting) if self.bounds else None
+        return estimate(quotient, self.method, setting, report, bounds)
 
-        def result(fields: dict[str, Any], unit: complex | None) -> DeterminantResult:
-            if fields["diagnostics"]:
-                fields["diagnostics"].plan = plan.reason
-            plain = _plain_scale(fields["log_abs_det"], fields["standard_error"], unit, matrix.is_complex)
-            return DeterminantResult(method=plan.method, n=matrix.n, bounds=bounds, **fields, **plain)
 
-        if isinstance(plan.work, Determinant):
-            return result(_exact_fields(plan.work, plan.method, setting), plan.work.unit)
-        run = Run(plan.work, setting)
-        run.finish(lambda: report(result(_sampled_fields(run), run.sampler.unit)))
-        return result(_sampled_fields(run), run.sampler.unit)
+def estimate(
+    quotient: Quotient, method: Method, setting: Setting, report: Report, bounds: Bounds | None = None
+) -> DeterminantResult:
+    try:
+        plan = method.plan(quotient, setting)
+    except SingularError:
+        plan = Plan(method.name, SINGULAR)
+
+    def result(fields: dict[str, Any], unit: complex | None) -> DeterminantResult:
+        if fields["diagnostics"]:
+            fields["diagnostics"].plan = plan.reason
+        plain = _plain_scale(fields["log_abs_det"], fields["standard_error"], unit, quotient.is_complex)
+        return DeterminantResult(method=plan.method, n=quotient.n, bounds=bounds, **fields, **plain)
+
+    if isinstance(plan.work, Determinant):
+        return result(_exact_fields(plan.work, plan.method, setting), plan.work.unit)
+    run = Run(plan.work, setting)
+    run.finish(lambda: report(result(_sampled_fields(run), run.sampler.unit)))
+    return result(_sampled_fields(run), run.sampler.unit)
 
 
 def _exact_fields(found: Determinant, method: str, setting: Setting) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 import math
 import secrets
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -13,7 +14,6 @@ from app.linalg.budget import Budget
 from app.linalg.types import Array
 from app.model import Input
 
-DEFAULT_ATOL, DEFAULT_RTOL = 0.01, 1e-4
 # Truncation may take this share of a tolerance; sampling gets the rest.
 _SHARE_OF_TOLERANCE = 0.15
 # Under `samples` it takes far less, so that means stay unbiased and one seed gives a smooth function of the matrix.
@@ -23,7 +23,7 @@ _SHARE_OF_FIXED_ERROR = 0.002
 class Goal(Input):
     atol: float | None = Field(None, ge=0)
     """Stop once the interval's half-width is at most max(atol, rtol·|estimate|). With neither given they are 0.01
-    and 1e-4; with one given, the other is 0."""
+    and 1e-4 (for curves, 0.1 and 0); with one given, the other is 0."""
     rtol: float | None = Field(None, ge=0)
     """See `atol`."""
     samples: int | None = Field(None, ge=1, le=10**12)
@@ -36,6 +36,8 @@ class Goal(Input):
     """The same seed gives the same answer. Drawn and reported when absent."""
     trace_points: int = Field(200, ge=0)
     """The most points in `sample_trace`. At or above the sample count, every sample is returned."""
+
+    default_tolerance: ClassVar[tuple[float, float]] = (0.01, 1e-4)
 
     @model_validator(mode="before")
     @classmethod
@@ -54,27 +56,27 @@ class Goal(Input):
         return self
 
     def tolerance(self, estimate: Array | float) -> Array:
-        atol, rtol = (DEFAULT_ATOL, DEFAULT_RTOL) if self.atol is self.rtol is None else (self.atol, self.rtol)
+        atol, rtol = self.default_tolerance if self.atol is self.rtol is None else (self.atol, self.rtol)
         return np.asarray(np.maximum(atol or 0.0, (rtol or 0.0) * np.abs(estimate)))
 
-    def _safe_tolerance(self, pilot: "Pilot") -> float:
-        return float(self.tolerance(np.maximum(np.abs(pilot.value) - pilot.spread / 2, 0)).min())
+    def _safe_tolerance(self, pilot: "Pilot") -> Array:
+        return self.tolerance(np.maximum(np.abs(pilot.value) - pilot.spread / 2, 0))
 
-    def allowance(self, pilot: "Pilot", drawn: float) -> float:
-        """The truncation error allowed to the samples that bring the count to `drawn`.
+    def allowances(self, pilot: "Pilot", drawn: float) -> Array:
+        """For each quantity, the truncation error allowed to the samples that bring the count to `drawn`.
 
         Samples drawn long before a tight tolerance is in sight may be shallow: they will weigh little by then.
         """
         if self.samples is not None:
-            return _SHARE_OF_FIXED_ERROR * 2 * float(pilot.spread.min()) / math.sqrt(self.samples)
-        early = 2 * float(pilot.spread.min()) / math.sqrt(64 * drawn)
-        return _SHARE_OF_TOLERANCE * max(self._safe_tolerance(pilot), early)
+            return _SHARE_OF_FIXED_ERROR * 2 * pilot.spread / math.sqrt(self.samples)
+        early = 2 * pilot.spread / math.sqrt(64 * drawn)
+        return np.asarray(_SHARE_OF_TOLERANCE * np.maximum(self._safe_tolerance(pilot), early))
 
     def expected_samples(self, pilot: "Pilot") -> float:
         if self.samples is not None:
             return self.samples
-        room = max((1 - _SHARE_OF_TOLERANCE) * self._safe_tolerance(pilot), 1e-100)
-        return 32 + float(ndtri((1 + self.confidence) / 2) * pilot.spread.max() / room) ** 2
+        room = np.maximum((1 - _SHARE_OF_TOLERANCE) * self._safe_tolerance(pilot), 1e-100)
+        return 32 + float(ndtri((1 + self.confidence) / 2) * (pilot.spread / room).max()) ** 2
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=stream)))
@@ -82,17 +84,19 @@ class Goal(Input):
 
 @dataclass(frozen=True)
 class Pilot:
-    """What a method learnt from samples that it then discarded. The arrays have one entry for each quantity."""
+    """What a method learnt from samples that it then discarded: a row for each, and a column for each quantity."""
 
-    value: Array
-    spread: Array
-    """The standard deviation of one sample."""
+    samples: Array
     matvecs: int
 
-    @classmethod
-    def of(cls, samples: Array, matvecs: int) -> "Pilot":
-        samples = samples.reshape(len(samples), -1)
-        return cls(samples.mean(axis=0), samples.std(axis=0, ddof=1), matvecs)
+    @cached_property
+    def value(self) -> Array:
+        return np.atleast_1d(self.samples.mean(axis=0))
+
+    @cached_property
+    def spread(self) -> Array:
+        """The standard deviation of one sample."""
+        return np.atleast_1d(self.samples.std(axis=0, ddof=1))
 
 
 @dataclass(frozen=True)
@@ -103,19 +107,21 @@ class Setting:
     budget: Budget
     pilot_seconds: float
     """The modelled time that a pilot may take."""
+    item: int = 0
+    """The place in a batch, whose items draw independently."""
 
     @classmethod
     def of(cls, goal: Goal, budget: Budget) -> "Setting":
         return cls(goal, budget, budget.seconds / 4)
 
     def pilot_rng(self) -> np.random.Generator:
-        return self.goal.rng(0)
+        return self.goal.rng(self.item, 0)
 
     def block_rng(self, block: int) -> np.random.Generator:
-        return self.goal.rng(1, block)
+        return self.goal.rng(self.item, 1, block)
 
     def bounds_rng(self) -> np.random.Generator:
-        return self.goal.rng(2)
+        return self.goal.rng(self.item, 2)
 
     def require_blocks(self, n: int) -> None:
         self.budget.require_memory(n * 16 * 8 * 5, "Sampling a matrix of this order")

@@ -15,7 +15,7 @@ from app.matrices.base import Sources
 Report = Callable[[Result], None]
 
 _MOST_ERRORS = 3
-_MOST_DEPTH = 32
+_MOST_DEPTH = 8
 
 
 class JobRequest(Goal):
@@ -38,9 +38,9 @@ class JobRequest(Goal):
             raise refusal(error.errors(include_url=False), document) from None
 
 
-def refusal(errors: list[ErrorDetails], document: object) -> ProblemError:
+def refusal(errors: list[ErrorDetails], document: object, whole: str = "request") -> ProblemError:
     """Validation errors as one short problem that echoes nothing but names."""
-    sentences = [f"{_place(error, document)}: {_cause(error)}." for error in errors[:_MOST_ERRORS]]
+    sentences = [f"{_place(error, document) or whole}: {_cause(error)}." for error in errors[:_MOST_ERRORS]]
     not_finite = errors[0]["type"] in ("not_finite", "finite_number")
     return ProblemError("not_finite" if not_finite else "invalid_request", " ".join(sentences))
 
@@ -48,15 +48,19 @@ def refusal(errors: list[ErrorDetails], document: object) -> ProblemError:
 def _place(error: ErrorDetails, node: Any) -> str:
     """The path in the document. pydantic's also holds the tags of unions and the fields of shorthands."""
     names: list[str] = []
+    tagged = False
     for depth, step in enumerate(error["loc"], 1):
         is_last = depth == len(error["loc"])
         if isinstance(node, list) and isinstance(step, int):
             names.append(f"[{step}]")
-            node = node[step]
-        elif isinstance(node, dict) and (is_last or step in node) and step not in (node.get("kind"), node.get("name")):
+            node, tagged = node[step], False
+        elif isinstance(node, dict) and not tagged and step in (node.get(key) for key in ("kind", "name", "type")):
+            tagged = True
+        elif isinstance(node, dict) and (is_last or step in node):
+            tagged = False
             names.append(f".{step}" if str(step).isidentifier() and len(str(step)) <= 40 else f".{quoted(step)}")
             node = node.get(step)
-    return "".join(names[-_MOST_DEPTH:]).lstrip(".") or "request"
+    return "".join(names[-_MOST_DEPTH:]).lstrip(".")
 
 
 def _cause(error: ErrorDetails) -> str:

@@ -1,7 +1,10 @@
 """The parts that every result shares."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
+
+from app.linalg.types import Array
 from app.model import Output
 
 StopReason = Literal["exact", "tolerance", "samples", "time", "cancelled", "singular"]
@@ -57,3 +60,25 @@ class Result(Output):
     seed: int
     """Send it back to repeat the answer."""
     warnings: list[Notice]
+
+
+class Columns(Output):
+    """Lists of one length, with the meanings that a single determinant's fields have."""
+
+    log_abs_det: list[float | None]
+    sign: list[int | None]
+    standard_error: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+    confidence: float
+
+    @staticmethod
+    def fields_from(
+        values: Array, signs: Array, errors: Array, lows: Array, highs: Array, confidence: float
+    ) -> dict[str, Any]:
+        """NaN stands for null."""
+        unknown = np.isnan(signs)
+        sign = np.where(unknown, 0, signs).astype(int).astype(object)
+        sign[unknown] = None
+        columns = {"log_abs_det": values, "sign": sign, "standard_error": errors, "low": lows, "high": highs}
+        return {name: column.tolist() for name, column in columns.items()} | {"confidence": confidence}

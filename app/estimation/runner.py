@@ -70,8 +70,8 @@ class Run:
     def _blocks(self) -> Iterator[Block]:
         def draw(planned: tuple[int, int, int]) -> Block:
             number, size, drawn = planned
-            allowance = self.goal.allowance(self.sampler.pilot, drawn)
-            return self.sampler.draw(self.setting.block_rng(number), size, allowance)
+            allowances = self.goal.allowances(self.sampler.pilot, drawn)
+            return self.sampler.draw(self.setting.block_rng(number), size, allowances)
 
         schedule = self._schedule()
         while True:

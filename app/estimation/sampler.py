@@ -9,6 +9,7 @@ from app.estimation.results import Diagnostics, Notice
 from app.estimation.tally import Block, MeanTally, Tally
 from app.linalg.blocks import best_width
 from app.linalg.operator import Operator
+from app.linalg.types import Array
 
 
 class Sampler(ABC):
@@ -21,8 +22,8 @@ class Sampler(ABC):
     draws_per_sample = 1
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
-        """`count` samples, deep enough that their truncation error is within `allowance` on average."""
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+        """`count` samples, deep enough that their truncation error is within `allowances` on average."""
 
     @abstractmethod
     def steps_for(self, allowance: float) -> float:
@@ -43,5 +44,5 @@ class Sampler(ABC):
 
     def expected_seconds(self, setting: Setting) -> float:
         samples = setting.goal.expected_samples(self.pilot)
-        steps = self.steps_for(setting.goal.allowance(self.pilot, samples))
+        steps = self.steps_for(setting.goal.allowances(self.pilot, samples)[0])
         return samples * self.draws_per_sample * steps * self.operator.step_seconds

@@ -15,10 +15,10 @@ from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.blocks import column_dots
 from app.linalg.contraction import powers
-from app.linalg.explicit import Explicit
 from app.linalg.lanes import LANES
+from app.linalg.matrix import Matrix
 from app.linalg.probes import ProbeLaw, draw_probes
-from app.linalg.types import EPSILON
+from app.linalg.types import EPSILON, Array
 from app.matrices import MatrixSpec
 from app.matrices.base import Sources
 from app.model import Output
@@ -55,7 +55,7 @@ class TraceRequest(JobRequest):
 
     def run(self, sources: Sources, report: Report) -> TraceResult:
         setting = Setting.of(self, sources.budget)
-        matrix = self.matrix.build(sources)
+        matrix = self.matrix.build(sources, similar=True).for_products()
         run = Run(TraceSampler(self, matrix, setting), setting)
 
         def result() -> TraceResult:
@@ -86,18 +86,18 @@ class TraceRequest(JobRequest):
 
 
 class TraceSampler(Sampler):
-    def __init__(self, request: TraceRequest, matrix: Explicit, setting: Setting) -> None:
+    def __init__(self, request: TraceRequest, matrix: Matrix, setting: Setting) -> None:
         self._request, self._budget, self._is_complex = request, setting.budget, matrix.is_complex
         self.operator = matrix.real_form()
         setting.require_blocks(self.operator.n)
-        pilot = self.draw(setting.pilot_rng(), LANES, 0)
-        self.pilot = Pilot.of(pilot.values, pilot.matvecs)
+        pilot = self.draw(setting.pilot_rng(), LANES, np.zeros(1))
+        self.pilot = Pilot(pilot.values, pilot.matvecs)
 
     def steps_for(self, allowance: float) -> int:
         return max(self._request.powers)
 
-    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
-        n, wanted, depth = self.operator.n, np.array(self._request.powers), self.steps_for(allowance)
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+        n, wanted, depth = self.operator.n, np.array(self._request.powers), self.steps_for(0)
         probes = draw_probes(self._request.probes, rng, n, count, np.float64)
         # The real form of i·z picks out the imaginary part of zᴴMᵏz.
         partners = [probes, np.concatenate([-probes[n // 2 :], probes[: n // 2]])] if self._is_complex else [probes]

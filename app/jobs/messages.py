@@ -32,6 +32,13 @@ class Deadline:
 
 
 @dataclass(frozen=True)
+class Blame:
+    """From a worker: what its death would mean from here on, if not just a crash."""
+
+    problem: ProblemError | None
+
+
+@dataclass(frozen=True)
 class Interim:
     json: bytes
 

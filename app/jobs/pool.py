@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from app.errors import ProblemError
-from app.jobs.messages import LENGTH, Accepted, Deadline, Finished, Interim, Ready, Threads, encode
+from app.jobs.messages import LENGTH, Accepted, Blame, Deadline, Finished, Interim, Ready, Threads, encode
 from app.jobs.tasks import Task
 from app.linalg.budget import out_of_time
 from app.settings import Settings, usable_cores
@@ -34,6 +34,7 @@ class Ticket:
     started_at: datetime | None = None
     interim: bytes | None = None
     overdue: bool = False
+    blame: ProblemError | None = None
 
 
 @dataclass(eq=False)
@@ -170,6 +171,8 @@ class Pool:
                 ticket.started_at = datetime.now(UTC)
             case Deadline(seconds), _:
                 worker.timer = asyncio.get_running_loop().call_later(seconds + _GRACE_SECONDS, worker.expire)
+            case Blame(problem), Ticket() as ticket:
+                ticket.blame = problem
             case Interim(json), Ticket() as ticket:
                 ticket.interim = json
             case Finished(outcome), Ticket() as ticket:
@@ -182,5 +185,5 @@ class Pool:
             self._waiting.appendleft(ticket)
         elif ticket:
             crash = ProblemError("worker_crashed", "The worker running this job died, perhaps for lack of memory.")
-            ticket.outcome.set_result(out_of_time() if ticket.overdue else crash)
+            ticket.outcome.set_result(out_of_time() if ticket.overdue else ticket.blame or crash)
         self._dispatch()

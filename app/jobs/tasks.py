@@ -1,17 +1,20 @@
 """The work that the server hands to a worker. Bodies travel unparsed, so that parsing never holds up the server."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.errors import ProblemError
 from app.estimation.request import JobRequest
-from app.jobs.messages import Deadline, Interim
+from app.jobs.messages import Blame, Deadline, Interim
 from app.linalg.budget import Budget
 from app.matrices.base import Sources
+from app.matrices.loaded import ReadingOptions
 from app.settings import Settings
-from app.storage.formats import Limits, ReadingOptions
+from app.storage.formats.base import Limits
+from app.storage.loader import JobLoader
 from app.storage.store import MatrixStore
 
 DEFAULT_SECONDS = 300.0
@@ -48,9 +51,8 @@ class Estimate(Task):
 
     def run(self, settings: Settings, send: Send) -> bytes:
         request = self.request(settings)
-        budget = Budget(request.max_seconds or min(DEFAULT_SECONDS, settings.max_seconds), settings.job_memory_bytes)
-        send(Deadline(budget.seconds))
-        sources = Sources(budget, MatrixStore(settings, self.owner).load)
+        limits = _start(request.max_seconds or min(DEFAULT_SECONDS, settings.max_seconds), settings, send)
+        sources = Sources(limits.budget, JobLoader(settings, self.owner, limits))
         return request.run(sources, lambda result: send(Interim(result.to_json()))).to_json()
 
 
@@ -60,7 +62,19 @@ class Upload(Task):
     options: ReadingOptions
 
     def run(self, settings: Settings, send: Send) -> bytes:
-        budget = Budget(settings.max_seconds, settings.job_memory_bytes)
-        send(Deadline(budget.seconds))
-        limits = Limits(budget, settings.max_decompressed_bytes, settings.scratch_dir)
+        limits = _start(settings.max_seconds, settings, send)
         return MatrixStore(settings, self.owner).add(self.body, self.options, limits).to_json()
+
+
+def _start(seconds: float, settings: Settings, send: Send) -> Limits:
+    @contextmanager
+    def crash_means(problem: ProblemError) -> Iterator[None]:
+        send(Blame(problem))
+        try:
+            yield
+        finally:
+            send(Blame(None))
+
+    send(Deadline(seconds))
+    budget = Budget(seconds, settings.job_memory_bytes)
+    return Limits(budget, settings.max_decompressed_bytes, settings.scratch_dir, crash_means)

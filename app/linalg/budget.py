@@ -19,12 +19,19 @@ class Budget:
     seconds: float
     memory: int
     started: float = field(default_factory=time.monotonic)
+    whole: "Budget | None" = None
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self.started
 
+    def share(self, seconds: float) -> "Budget":
+        """For one part of the job, starting now."""
+        return Budget(seconds, self.memory, whole=self)
+
     def check_time(self) -> None:
+        if self.whole:
+            self.whole.check_time()
         if self.elapsed > self.seconds:
             raise OutOfTimeError
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.linalg.blocks import coefficients, column_dots, zeros_like
 from app.linalg.budget import Budget
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import affine_traces
 from app.linalg.operator import Operator
 from app.linalg.spectrum import HIDDEN_EIGENVALUES
 from app.linalg.types import EPSILON, Array
@@ -36,8 +36,10 @@ def powers(operator: Operator, probes: Array, shift: float, budget: Budget) -> I
         spare.reverse()
 
 
-def norm_bound(matrix: Explicit) -> float:
+def _radius_by_norm(operator: Operator) -> float:
     """min(‖J‖₁, ‖J‖∞), which the spectral radius cannot exceed."""
+    if (matrix := operator.explicit()) is None:
+        return math.inf
     change = np.abs(matrix.diagonal - 1) - np.abs(matrix.diagonal)
     return min(float((norms + change).max()) for norms in matrix.line_norms(1)) + 4 * EPSILON
 
@@ -72,9 +74,9 @@ class Contraction:
         return max(1, min(int(np.count_nonzero(tails > allowance)), most))
 
 
-def find_contraction(matrix: Explicit, probes: Array, most_powers: int, budget: Budget) -> Contraction:
+def find_contraction(matrix: Operator, probes: Array, most_powers: int, budget: Budget) -> Contraction:
     """Take powers until they are small. Any eigenvalue λ keeps the mean of ‖Jᵐz‖² above |λ|²ᵐ, whatever the norm."""
-    radius = norm_bound(matrix)
+    radius = _radius_by_norm(matrix)
     proved = radius < 1
     _refuse_by_traces(matrix)
     means, bounds, forms = [float(matrix.n)], [float(matrix.n)], []
@@ -94,16 +96,7 @@ def find_contraction(matrix: Explicit, probes: Array, most_powers: int, budget: 
     return Contraction(radius, proved, np.array(bounds), np.array(forms), rate)
 
 
-def residual_traces(matrix: Operator) -> list[float]:
-    """tr J, tr J², …, as far as those of A are known."""
-    of_matrix = (matrix.n, *matrix.power_traces())
-    return [
-        sum(math.comb(power, j) * (-1) ** (power - j) * of_matrix[j] for j in range(power + 1))
-        for power in range(1, len(of_matrix))
-    ]
-
-
 def _refuse_by_traces(matrix: Operator) -> None:
-    for power, trace in enumerate(residual_traces(matrix), 1):
+    for power, trace in enumerate(affine_traces(matrix, 1, -1), 1):
         if not abs(trace) < matrix.n:
             raise NoContractionError((abs(trace) / matrix.n) ** (1 / power), 0)

@@ -23,6 +23,11 @@ _LARGEST_FORMED_GRAM = 2048
 _TILE = 32
 
 
+def dense_factorization_cost(n: int, dtype: np.dtype[Any]) -> Cost:
+    words = dtype.itemsize // 8
+    return Cost(words**2 * 2 / 3 * n**3 * FLOP_SECONDS + 6 * n**2 * _ENTRY_PASS_SECONDS, 16 * words * n**2)
+
+
 class DenseMatrix(Explicit):
     entries: Array
 
@@ -63,8 +68,11 @@ class DenseMatrix(Explicit):
     def like(self, entries: sp.coo_array) -> Self:
         return type(self)(entries.toarray())
 
-    def affine(self, scale: float, shift: float) -> Self:
-        entries = self.entries * scale
+    def to_dense(self) -> Array:
+        return self.entries
+
+    def _affine(self, scale: complex, shift: complex) -> Self:
+        entries = np.multiply(self.entries, scale, dtype=np.result_type(self.dtype, scale, shift))
         entries[np.diag_indices(self.n)] += shift
         return type(self)(entries)
 
@@ -74,8 +82,7 @@ class DenseMatrix(Explicit):
         return type(self)(entries)
 
     def factorization_cost(self) -> Cost:
-        flops = (4 if self.is_complex else 1) * 2 / 3 * self.n**3
-        return Cost(flops * FLOP_SECONDS + 6 * self.entries.size * _ENTRY_PASS_SECONDS, 2 * self.entries.nbytes)
+        return dense_factorization_cost(self.n, self.dtype)
 
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
         getrf, getrs = get_lapack_funcs(("getrf", "getrs"), (self.entries,))

@@ -1,13 +1,14 @@
 """The determinant by factorisation, with an estimate of its rounding error and a verdict on singularity."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from app.errors import ProblemError
 from app.linalg import scaling
 from app.linalg.budget import Budget
 from app.linalg.explicit import Explicit, Factors
+from app.linalg.matrix import SINGULAR, Determinant, Matrix
 from app.linalg.types import EPSILON, Array
 
 SINGULAR_RCOND = 4 * EPSILON
@@ -16,20 +17,32 @@ _TEST_VECTORS = 2
 _NEGLIGIBLE_ROUNDING = 1e-3
 
 
-@dataclass(frozen=True)
-class Determinant:
-    log_abs: float
-    unit: complex
-    """det/|det|, or 0 for a singular matrix."""
-    rounding: float
-    rcond: float
-    stable: bool = True
+def determinant(matrix: Matrix, budget: Budget) -> Determinant:
+    return matrix.closed_form() or _of_entries(matrix.formed(), budget)
 
 
-SINGULAR = Determinant(-math.inf, 0, 0.0, 0.0)
+def of_diagonal(diagonal: Array) -> Determinant:
+    sizes = np.abs(diagonal)
+    if not sizes.all():
+        return SINGULAR
+    logs, unit = np.log(sizes), complex(np.prod(diagonal / sizes))
+    return Determinant(float(logs.sum()), unit / abs(unit), 8 * EPSILON * float(len(logs) + np.abs(logs).sum()), 1.0)
 
 
-def determinant(matrix: Explicit, budget: Budget) -> Determinant:
+def of_eigenvalues(eigenvalues: Array, scale: float, shift: float) -> Determinant:
+    """det(shift·I + scale·M) for a Hermitian M, whose computed eigenvalues err by a few ε·‖M‖."""
+    moved = shift + scale * eigenvalues
+    sizes, norm = np.abs(moved), abs(shift) + abs(scale) * np.abs(eigenvalues).max()
+    if not np.isfinite(norm):
+        raise ProblemError("not_finite", "The matrix's eigenvalues overflow 64-bit floats; scale it down.")
+    if not sizes.min() > 4 * SINGULAR_RCOND * norm:
+        return SINGULAR
+    found = of_diagonal(moved)
+    rounding = found.rounding + 16 * EPSILON * float((norm / sizes).sum())
+    return replace(found, rounding=rounding, rcond=float(sizes.min() / norm))
+
+
+def _of_entries(matrix: Explicit, budget: Budget) -> Determinant:
     scaled = scaling.by_diagonal(matrix, exactly=True) if matrix.definite_sign else None
     # No scaling of a definite matrix does much better than the diagonal one (van der Sluis).
     best_scaled = scaled is not None
@@ -66,7 +79,7 @@ def _assess(scaled: scaling.Scaled, factors: Factors) -> Determinant:
     z = np.random.default_rng(0).standard_normal((matrix.n, _TEST_VECTORS))
     b = np.concatenate([matrix.entries @ z, z], axis=1)
     x = factors.solve(b)
-    norm = math.sqrt(math.prod(norms.max() for norms in matrix.line_norms(1)))
+    norm = matrix.norm_bound
     lengths = _lengths(x)
     if not np.isfinite(lengths).all():
         return replace(SINGULAR, stable=False)
@@ -76,16 +89,13 @@ def _assess(scaled: scaling.Scaled, factors: Factors) -> Determinant:
     if not rcond >= SINGULAR_RCOND:
         return replace(SINGULAR, rcond=rcond if rcond > 0 else 0.0, stable=stable)
 
-    sizes = np.abs(factors.pivots)
-    logs = np.log(sizes)
+    found = of_diagonal(factors.pivots)
     errors = x[:, :_TEST_VECTORS] - z
     in_factors = max(np.abs((z * errors).sum(axis=0)).max(), _lengths(errors).max())
-    in_sum = EPSILON * (matrix.n + np.abs(logs).sum() + abs(scaled.log_factor))
-    unit = complex(np.prod(factors.pivots / sizes))
     return Determinant(
-        log_abs=float(logs.sum()) + scaled.log_factor,
-        unit=(-unit if factors.odd else unit) / abs(unit),
-        rounding=float(8 * (in_factors + in_sum) + EPSILON / rcond),
+        log_abs=found.log_abs + scaled.log_factor,
+        unit=-found.unit if factors.odd else found.unit,
+        rounding=float(found.rounding + 8 * (in_factors + EPSILON * abs(scaled.log_factor)) + EPSILON / rcond),
         rcond=rcond,
         stable=stable,
     )

@@ -11,13 +11,16 @@ import numpy as np
 import scipy.sparse as sp
 from numba import complex128, float64, int32, int64
 
+from app.linalg import threads
 from app.linalg.budget import Budget
 from app.linalg.compiled import kernel, reads
-from app.linalg.operator import Cost, Operator
+from app.linalg.matrix import UNAFFORDABLE, Matrix
+from app.linalg.operator import Cost
 from app.linalg.types import EPSILON, Array
 
 # Mirrored entries may differ by this much, relative to their diagonal entries, as those of a computed XDXᵀ do.
 ASYMMETRY_TOLERANCE = 32 * EPSILON
+_EIGENVALUE_SECONDS = 6e-11
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Factors:
     solve_adjoint: Callable[[Array], Array]
 
 
-class Explicit(Operator):
+class Explicit(Matrix):
     """A matrix whose entries are stored."""
 
     def __init__(self, entries: Any) -> None:
@@ -57,8 +60,10 @@ class Explicit(Operator):
         """Other entries, stored the same way."""
 
     @abstractmethod
-    def affine(self, scale: float, shift: float) -> Self:
-        """shift·I + scale·A."""
+    def _affine(self, scale: complex, shift: complex) -> Self: ...
+
+    @abstractmethod
+    def to_dense(self) -> Array: ...
 
     @abstractmethod
     def scaled(self, rows: Array, columns: Array) -> Self:
@@ -68,23 +73,33 @@ class Explicit(Operator):
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
         """Factorisations from the fastest to the most stable; None for one that met a zero pivot."""
 
-    @abstractmethod
-    def factorization_cost(self) -> Cost: ...
-
-    @property
-    def least_factorization_seconds(self) -> float:
-        """A lower bound that takes no work to find."""
-        return self.factorization_cost().seconds
-
     def explicit(self) -> Self:
         return self
+
+    formed = for_products = explicit
 
     def in_single_precision(self) -> Self:
         return type(self)(self.entries.astype(np.float32))
 
+    def affine(self, scale: complex, shift: complex) -> Self:
+        moved = self._affine(scale, shift)
+        if not (scale.imag or shift.imag):
+            moved.eigenvalue_range = self.affine_range(scale.real, shift.real)
+        return moved
+
     @property
-    def is_complex(self) -> bool:
-        return self.dtype.kind == "c"
+    def norm_bound(self) -> float:
+        return math.prod(math.sqrt(norms.max()) for norms in self.line_norms(1))
+
+    def eigenvalue_cost(self) -> Cost:
+        if not self.is_hermitian:
+            return UNAFFORDABLE
+        words = self.dtype.itemsize // 8
+        return Cost(words**2 * self.n**3 * _EIGENVALUE_SECONDS, 16 * words * self.n**2)
+
+    def eigenvalues(self) -> Array:
+        with threads.blas_threads(self.eigenvalue_cost().seconds):
+            return np.linalg.eigvalsh(self.to_dense())
 
     @cached_property
     def diagonal(self) -> Array:

@@ -23,6 +23,9 @@ class Tridiagonals:
     def depth(self) -> int:
         return len(self.alpha)
 
+    def shifted(self, shift: float) -> "Tridiagonals":
+        return Tridiagonals(self.alpha + shift, self.beta, self.mass)
+
     def leading(self, depth: int) -> "Tridiagonals":
         return Tridiagonals(self.alpha[:depth], self.beta[:depth], self.mass)
 

@@ -24,6 +24,10 @@ class Cost:
     seconds: float
     memory: float
 
+    def __add__(self, other: "Cost") -> "Cost":
+        """Of doing one after the other."""
+        return Cost(self.seconds + other.seconds, max(self.memory, other.memory))
+
 
 class Operator(ABC):
     """Products are taken in real arithmetic only: sample a complex matrix through its `real_form`."""

@@ -11,15 +11,17 @@ from numba import float64, int32, int64
 from app.linalg.blocks import finish_lanes, sweep
 from app.linalg.budget import Budget
 from app.linalg.compiled import FLOATS, kernel, reads, writes
+from app.linalg.dense import DenseMatrix
 from app.linalg.explicit import ASYMMETRY_TOLERANCE, Explicit, Factors
 from app.linalg.lanes import LANES, add_product, load, zeros
 from app.linalg.operator import Cost
 from app.linalg.sparse_lu import ORDERING_SECONDS_PER_ENTRY, Elimination, analyse, factorizations
-from app.linalg.types import Array, Sparse
+from app.linalg.types import Array, Entries, Sparse
 
 
 class SparseMatrix(Explicit):
     entries: Sparse
+    _same_pattern: "SparseMatrix | None" = None
 
     def __init__(self, entries: Any) -> None:
         entries = sp.csr_array(entries)
@@ -71,18 +73,21 @@ class SparseMatrix(Explicit):
     def in_single_precision(self) -> Self:
         return self._with_values(self.entries.data.astype(np.float32))
 
-    def affine(self, scale: float, shift: float) -> Self:
-        return type(self)(self.entries * scale + shift * sp.eye_array(self.n, format="csr"))
+    def to_dense(self) -> Array:
+        return np.asarray(self.entries.toarray())
+
+    def _affine(self, scale: complex, shift: complex) -> Self:
+        return self._ordered_alike(type(self)(self.entries * scale + shift * sp.eye_array(self.n, format="csr")))
 
     def scaled(self, rows: Array, columns: Array) -> Self:
         values = self.entries.data * np.repeat(rows, np.diff(self.entries.indptr))
         values *= columns[self.entries.indices]
-        scaled = self._with_values(values)
-        scaled._same_pattern = self._same_pattern or self
-        return scaled
+        return self._ordered_alike(self._with_values(values))
 
-    # A scaled copy asks its source for the ordering, so that planning and factorising share one.
-    _same_pattern: "SparseMatrix | None" = None
+    def _ordered_alike(self, copy: Self) -> Self:
+        """Let a copy with the same pattern share this matrix's ordering, which is slow to find."""
+        copy._same_pattern = self._same_pattern or self
+        return copy
 
     @cached_property
     def _elimination(self) -> Elimination:
@@ -98,6 +103,10 @@ class SparseMatrix(Explicit):
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
         strong_diagonal = self.definite_sign != 0 or bool(np.mean(np.abs(self.diagonal) > 1e-2) > 0.9)
         return factorizations(self.entries, self._elimination.order if strong_diagonal else None, budget)
+
+
+def explicit_matrix(entries: Entries) -> Explicit:
+    return SparseMatrix(entries) if sp.issparse(entries) else DenseMatrix(entries)
 
 
 @kernel(

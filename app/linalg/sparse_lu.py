@@ -13,6 +13,7 @@ from scipy.sparse.linalg import spilu, splu
 from app.linalg.budget import Budget
 from app.linalg.compiled import kernel, reads
 from app.linalg.explicit import Factors
+from app.linalg.matrix import UNAFFORDABLE
 from app.linalg.operator import Cost
 from app.linalg.types import Array, Sparse
 
@@ -41,7 +42,7 @@ def analyse(matrix: Sparse) -> Elimination:
     indices, starts = sp.safely_cast_index_arrays(pattern, np.int32)
     fill, flops = _count_fill(starts, indices, order, _MOST_FILL)
     if fill >= _MOST_FILL:
-        return Elimination(order, Cost(math.inf, math.inf))
+        return Elimination(order, UNAFFORDABLE)
     words = matrix.dtype.itemsize // 8
     seconds = words * fill * _FILL_SECONDS + words**2 * flops * _FLOP_SECONDS
     return Elimination(order, Cost(seconds, words * fill * _BYTES_PER_FILL))

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -81,6 +81,11 @@ class Spectrum:
                 return float(point)
         return self.form.ceiling
 
+    def shifted(self, shift: float) -> "Spectrum":
+        """What the same pilot shows of H + shift·I, whose Lanczos vectors are those of H."""
+        moved = replace(self.form, floor=self.floor + shift, ceiling=self.form.ceiling + shift)
+        return Spectrum(moved, self.steps.shifted(shift))
+
     def rule(self, power: float) -> PowerRule:
         return PowerRule.build(power, self.centre, self.floor or resolution(self.form), self.form.ceiling)
 
@@ -90,7 +95,7 @@ class Spectrum:
             if not np.isnan(lower).any():
                 return Bracket(lower, rule.upper(steps), steps)
         # Raising the spectrum clear of rounding, and stopping short of a negative Ritz value, keeps an upper bound.
-        raised = Tridiagonals(steps.alpha + 2 * resolution(self.form), steps.beta, steps.mass)
+        raised = steps.shifted(2 * resolution(self.form))
         upper = rule.upper(raised.leading(max(1, positive_depth(raised, resolution(self.form)))))
         return Bracket(np.full_like(upper, -np.inf), upper, steps)
 

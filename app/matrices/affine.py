@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Literal
 
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
 from app.matrices.base import MatrixKind, Sources, finite
 
 if TYPE_CHECKING:
@@ -18,5 +18,5 @@ class Affine(MatrixKind):
     shift: float = 0
     """The number added to the diagonal."""
 
-    def build(self, sources: Sources) -> Explicit:
-        return finite(self.matrix.build(sources).affine(self.scale, self.shift), "shift·I + scale·M")
+    def build(self, sources: Sources, *, similar: bool = False) -> Matrix:
+        return finite(self.matrix.build(sources, similar=similar).affine(self.scale, self.shift), "shift·I + scale·M")

@@ -8,6 +8,7 @@ from pydantic_core import PydanticCustomError, core_schema
 
 from app.linalg.types import Array
 
+_MOST_AXES = 8
 _JSON_NAMES = {bool: "a boolean", str: "a string", list: "a list", dict: "an object", type(None): "null"}
 
 
@@ -35,17 +36,39 @@ def _numbers(items: object, place: str, dtype: type) -> Array:
     return numbers
 
 
+def tensor(items: list[Any], path: tuple[int, ...] = ()) -> Array:
+    """A nested list of any depth."""
+    if not items:
+        raise _refuse("invalid_request", f"{_name(path) or 'the array'} is empty; it needs at least one entry")
+    if not isinstance(items[0], list):
+        return _numbers(items, f"{_name(path)}, column" if path else "entry", np.float64)
+    if len(path) >= _MOST_AXES - 1:
+        raise _refuse("invalid_request", f"the lists nest more than {_MOST_AXES} deep")
+    parts: list[Array] = []
+    for at, part in enumerate(items):
+        if not isinstance(part, list):
+            raise _refuse("invalid_request", f"{_name((*path, at))} is not a list, but the one before it is")
+        if len(part) != len(items[0]):
+            first = f"{_name((*path, 0))} has length {len(items[0])}"
+            raise _refuse("invalid_request", f"{_name((*path, at))} has length {len(part)}, but {first}")
+        parts.append(tensor(part, (*path, at)))
+        if parts[-1].shape != parts[0].shape:
+            raise _refuse("invalid_request", f"{_name((*path, at))} differs in shape from {_name((*path, 0))}")
+    return np.array(parts)
+
+
+def _name(path: tuple[int, ...]) -> str:
+    return f"row {path[0]}" if len(path) == 1 else "".join(f"[{at}]" for at in path)
+
+
 def _rows(rows: object) -> Array:
     if not isinstance(rows, list):
         raise _refuse("invalid_request", "expected a list of rows")
-    for at, row in enumerate(rows):
-        if not isinstance(row, list):
-            raise _refuse("invalid_request", f"row {at} is not a list; write a matrix as [[1, 2], [3, 4]]")
-        if len(row) != len(rows[0]):
-            raise _refuse("invalid_request", f"row {at} has length {len(row)}, but row 0 has length {len(rows[0])}")
-    if not rows or not rows[0]:
-        raise _refuse("invalid_request", "the matrix is empty; it needs at least one row and one column")
-    return np.array([_numbers(row, f"row {at}, column", np.float64) for at, row in enumerate(rows)])
+    if rows and not isinstance(rows[0], list):
+        raise _refuse("invalid_request", "row 0 is not a list; write a matrix as [[1, 2], [3, 4]]")
+    if (array := tensor(rows)).ndim > 2:
+        raise _refuse("invalid_request", "row 0, column 0 is a list; it must be a number")
+    return array
 
 
 def _read_by(reader: Any) -> GetPydanticSchema:

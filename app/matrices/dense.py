@@ -2,7 +2,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
 from app.matrices.arrays import Rows
 from app.matrices.base import MatrixKind, Sources, square
 
@@ -22,5 +22,5 @@ class Dense(MatrixKind):
             raise ValueError(f"imag has shape {self.imag.shape}, but values has shape {self.values.shape}")
         return self
 
-    def build(self, sources: Sources) -> Explicit:
+    def build(self, sources: Sources, *, similar: bool = False) -> Matrix:
         return square(self.values if self.imag is None else self.values + 1j * self.imag)

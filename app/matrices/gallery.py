@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field
 
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
 from app.linalg.types import Entries
 from app.matrices.base import LARGEST_ORDER, MatrixKind, Sources, square
 
@@ -22,7 +22,7 @@ class Gallery(MatrixKind):
     seed: int = Field(0, ge=0, lt=2**64)
     """Chooses G."""
 
-    def build(self, sources: Sources) -> Explicit:
+    def build(self, sources: Sources, *, similar: bool = False) -> Matrix:
         size = 100 * self.n if self.name == "tridiagonal" else 24 * self.n**2
         sources.budget.require_memory(size, f"The {self.name} matrix of order {self.n}")
         return square(self._entries())

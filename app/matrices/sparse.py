@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import Field, model_validator
 
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
 from app.linalg.sparse import SparseMatrix
 from app.matrices.arrays import Indices, Numbers
 from app.matrices.base import LARGEST_ORDER, MatrixKind, Sources, finite
@@ -36,7 +36,7 @@ class Sparse(MatrixKind):
                 raise ValueError(f"{name}[{at}] is {indices[at]}, out of range; indices run from 0 to {self.n - 1}")
         return self
 
-    def build(self, sources: Sources) -> Explicit:
+    def build(self, sources: Sources, *, similar: bool = False) -> Matrix:
         sources.budget.require_memory(64 * self.n, "A matrix of this order")
         values = self.values if self.imag is None else self.values + 1j * self.imag
         matrix = SparseMatrix(sp.coo_array((values, (self.rows, self.cols)), (self.n, self.n)))

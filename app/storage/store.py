@@ -19,14 +19,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.errors import ProblemError, quoted
-from app.linalg.types import Entries
+from app.matrices.loaded import Loaded, ReadingOptions, TableInfo, listing
 from app.model import Output
 from app.settings import Settings
-from app.storage.formats import Limits, ReadingOptions, read_file
+from app.storage.formats import read_file
+from app.storage.formats.base import Arrays, Limits
 
 FORMAT_VERSION = 1
 _SPARSE_PARTS = ("data", "indices", "indptr")
-_MOST_NAMES_SHOWN = 10
 
 
 class StoredArray(Output):
@@ -37,6 +37,8 @@ class StoredArray(Output):
     """Entries that are not zero."""
     sparse: bool
     complex: bool
+    table: TableInfo | None = None
+    """For a text table, its columns."""
 
 
 class StoredMatrix(Output):
@@ -68,8 +70,8 @@ class MatrixStore:
             self._write(matrix_id, options.filename, *read_file(path, options, limits))
         return self.record(matrix_id)
 
-    def _write(self, matrix_id: str, filename: str | None, file_format: str, arrays: dict[str | None, Entries]) -> None:
-        described = [_describe(name, entries) for name, entries in arrays.items()]
+    def _write(self, matrix_id: str, filename: str | None, file_format: str, arrays: Arrays) -> None:
+        described = [_describe(name, loaded) for name, loaded in arrays.items()]
         only = described[0] if len(described) == 1 else None
         record = StoredMatrix(
             id=matrix_id,
@@ -84,7 +86,7 @@ class MatrixStore:
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
             draft = Path(scratch, matrix_id)
             draft.mkdir()
-            for index, entries in enumerate(arrays.values()):
+            for index, entries in enumerate(loaded.entries for loaded in arrays.values()):
                 parts = (
                     {part: getattr(entries, part) for part in _SPARSE_PARTS}
                     if sp.issparse(entries)
@@ -120,7 +122,7 @@ class MatrixStore:
         with self._folder(matrix_id) as folder, tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
             shutil.move(folder, scratch)
 
-    def load(self, matrix_id: str, name: str | None) -> Entries:
+    def load(self, matrix_id: str, name: str | None) -> Loaded:
         """Memory-mapped, so that workers share one copy."""
         arrays = self.record(matrix_id).arrays
         index = choose([array.name for array in arrays], name)
@@ -130,9 +132,9 @@ class MatrixStore:
                 for part in (_SPARSE_PARTS if arrays[index].sparse else ("data",))
             ]
         if not arrays[index].sparse:
-            return parts[0]
+            return Loaded(parts[0], arrays[index].table)
         rows, columns = arrays[index].shape
-        return sp.csr_array((parts[0], parts[1], parts[2]), (rows, columns))
+        return Loaded(sp.csr_array(tuple(parts), (rows, columns)))
 
     @contextmanager
     def _folder(self, matrix_id: str) -> Iterator[Path]:
@@ -155,15 +157,21 @@ def choose(names: list[str | None], name: str | None) -> int:
         return names.index(name)
     if names == [None]:
         raise ProblemError("invalid_request", "The file holds one unnamed array; leave out name.")
-    shown = ", ".join(map(quoted, names[:_MOST_NAMES_SHOWN])) + (", …" if len(names) > _MOST_NAMES_SHOWN else "")
     cause = "holds several arrays" if name is None else f"has no array named {quoted(name)}"
-    raise ProblemError("invalid_request", f"The file {cause}; set name to one of {shown}.")
+    raise ProblemError("invalid_request", f"The file {cause}; set name to one of {listing(names)}.")
 
 
-def _describe(name: str | None, entries: Entries) -> StoredArray:
-    sparse = not isinstance(entries, np.ndarray)
-    nnz = np.count_nonzero(entries if isinstance(entries, np.ndarray) else entries.data)
-    return StoredArray(name=name, shape=list(entries.shape), nnz=nnz, sparse=sparse, complex=entries.dtype.kind == "c")
+def _describe(name: str | None, loaded: Loaded) -> StoredArray:
+    entries = loaded.entries
+    sparse = sp.issparse(entries)
+    return StoredArray(
+        name=name,
+        shape=list(entries.shape),
+        nnz=np.count_nonzero(entries.data if sparse else entries),
+        sparse=sparse,
+        complex=entries.dtype.kind == "c",
+        table=loaded.table,
+    )
 
 
 @contextmanager

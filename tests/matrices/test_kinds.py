@@ -6,24 +6,45 @@ import scipy.sparse as sp
 
 from app.estimation.methods import METHOD_NAMES
 from tests.support.calibration import covers, half_width
-from tests.support.families import near_identity
+from tests.support.families import grid, near_identity, with_spectrum
 from tests.support.problems import assert_problem
-from tests.support.server import inline
+from tests.support.specs import affine, file, kronecker, laplacian, low_rank, row_standardized
 
 REAL, COMPLEX = near_identity(7, 0.7), near_identity(7, 0.7, dtype=complex)
 HERMITIAN = (COMPLEX + COMPLEX.conj().T) / 2
 G = np.random.default_rng(3).standard_normal((9, 9))
 
 
-def affine(matrix, **terms):
-    return {"kind": "affine", "matrix": inline(matrix), **terms}
-
-
 def gallery(name):
     return {"kind": "gallery", "name": name, "n": 9, "seed": 3}
 
 
+SMALL, OTHER = near_identity(9, 0.2), with_spectrum(np.linspace(0.85, 1.15, 10))
+BAND = sp.csr_array(grid(10, 4.0) / 8)
+U, V = np.random.default_rng(0).standard_normal((2, 100, 3)) / 25
+LINKS = np.abs(G + G.T) * (1 - np.eye(9))
+KERNEL = {"kind": "kernel", "kernel": "matern12", "points": [0, 1, 3], "lengthscale": 2, "variance": 0.5, "noise": 0.4}
+
 KINDS = {
+    "file": (lambda _: file(REAL), REAL),
+    "kernel": (lambda _: KERNEL, 0.5 * np.exp(-abs(np.subtract.outer([0, 1, 3], [0, 1, 3])) / 2) + 0.4 * np.eye(3)),
+    "row_standardized": (
+        lambda _: affine(row_standardized(LINKS), scale=-0.7, shift=1),
+        np.eye(9) - 0.7 * LINKS / LINKS.sum(axis=1, keepdims=True),
+    ),
+    "kronecker": (lambda _: kronecker(SMALL, OTHER), np.kron(SMALL, OTHER)),
+    "kronecker complex": (lambda _: kronecker(COMPLEX, [[1.1]]), 1.1 * COMPLEX),
+    "shifted kronecker": (
+        lambda _: affine(kronecker(OTHER, sp.csr_array(OTHER)), scale=0.5, shift=0.4),
+        0.5 * np.kron(OTHER, OTHER) + 0.4 * np.eye(100),
+    ),
+    "low_rank symmetric": (lambda _: low_rank(BAND, U), BAND + U @ U.T),
+    "low_rank": (lambda _: affine(low_rank(BAND, U, V), scale=0.5, shift=0.5), (BAND + U @ V.T + np.eye(100)) / 2),
+    "low_rank complex": (lambda _: low_rank(BAND, 1j * U), BAND - U @ U.T + 0j),
+    "laplacian": (
+        lambda _: laplacian(LINKS / 10),
+        np.diag([np.linalg.det((np.diag(LINKS.sum(0)) - LINKS)[1:, 1:] / 10), *[1] * 8]),
+    ),
     "rows": (lambda _: REAL.tolist(), REAL),
     "dense complex": (lambda _: COMPLEX, COMPLEX),
     "dense hermitian": (lambda _: HERMITIAN, HERMITIAN),

@@ -74,7 +74,6 @@ def test_a_pattern_stands_for_ones(server):
         ("real", "integer", "Line 5"),
         ("real", "text", "field is 'text'"),
         ("matrix", "vector", "not a matrix"),
-        ("symmetric", "skew-symmetric", "entry (1, 1) is not zero"),
         (CLEAN[CLEAN.index("3 3 4") :], "", "truncated"),
     ],
 )

@@ -58,6 +58,11 @@ class Server(httpx.Client):
     def submit(self, matrix, route="determinants", headers=PATIENT, **fields):
         return self.post(f"/v1/{route}", json={"matrix": inline(matrix), **fields}, headers=headers)
 
+    def batch(self, matrices, **fields):
+        response = self.post("/v1/batches", json={"matrices": matrices, **fields}, headers=PATIENT)
+        assert response.status_code == 200, response.text
+        return response.json()["result"]
+
     def result(self, matrix, route="determinants", **fields):
         response = self.submit(matrix, route, **fields)
         assert response.status_code == 200, response.text

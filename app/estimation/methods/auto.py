@@ -1,16 +1,20 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from app.errors import ProblemError
 from app.estimation.goal import Setting
 from app.estimation.methods.base import Method, Plan
 from app.estimation.methods.exact import Exact
 from app.estimation.methods.power_series import PowerSeries, SeriesSampler
 from app.estimation.methods.slq import Slq, SlqSampler
 from app.estimation.methods.spectral import find_spectrum
+from app.estimation.ratio import sampler_of
 from app.estimation.sampler import Sampler
 from app.linalg.contraction import NoContractionError
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
+from app.linalg.operator import Cost
 from app.linalg.spectrum import IndefiniteError
+from app.matrices.base import Quotient
 
 _QUICK_SECONDS = 0.25
 # A pilot may cost this share of the factorisation that it might spare.
@@ -32,26 +36,26 @@ class Auto(Method):
 
     name: Literal["auto"]
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
-        least = matrix.least_factorization_seconds
+    def plan(self, quotient: Quotient, setting: Setting) -> Plan:
+        least = sum(matrix.least_factorization_seconds for _, matrix in quotient.terms)
         sampling = None
         if least > _QUICK_SECONDS:
             # Predicting a sparse factorisation's cost is itself slow, so quick sampling is taken unexamined.
-            sampling = _signed_sampler(matrix, setting, _PILOT_SHARE * least)
+            sampling = _signed_sampler(quotient, setting, _PILOT_SHARE * least)
             if sampling and sampling.seconds < 3 * least:
                 return _sampled(sampling, f"ordering the factorisation alone would take {least:.2g} s")
-        cost = matrix.factorization_cost()
+        cost = sum((matrix.factorization_cost() for _, matrix in quotient.terms), Cost(0, 0))
         if sampling is None and cost.seconds > max(_QUICK_SECONDS, 2 * least):
-            sampling = _signed_sampler(matrix, setting, _PILOT_SHARE * cost.seconds)
+            sampling = _signed_sampler(quotient, setting, _PILOT_SHARE * cost.seconds)
         fits = cost.memory <= setting.budget.memory and cost.seconds <= max(setting.budget.seconds, _QUICK_SECONDS)
         if fits and (sampling is None or cost.seconds <= sampling.seconds):
             beside = f", and sampling {sampling.seconds:.2g} s" if sampling else ""
             reason = f"Factorising should take {cost.seconds:.2g} s{beside}."
-            return replace(Exact(name="exact").plan(matrix, setting), reason=reason)
+            return replace(Exact(name="exact").plan(quotient, setting), reason=reason)
         if sampling:
             return _sampled(sampling, f"factorising {cost.seconds:.2g} s" if fits else "factorising exceeds the limits")
         return replace(
-            Slq(name="slq").plan(matrix, setting), reason="Factorising exceeds the limits on time or memory."
+            Slq(name="slq").plan(quotient, setting), reason="Factorising exceeds the limits on time or memory."
         )
 
 
@@ -59,18 +63,24 @@ def _sampled(candidate: _Candidate, alternative: str) -> Plan:
     return Plan(candidate.method, candidate.sampler, f"Sampling should take {candidate.seconds:.2g} s; {alternative}.")
 
 
-def _signed_sampler(matrix: Explicit, setting: Setting, pilot_seconds: float) -> _Candidate | None:
+def _signed_sampler(quotient: Quotient, setting: Setting, pilot_seconds: float) -> _Candidate | None:
     """A sampler that knows the sign, if a pilot of this length finds one."""
     setting = replace(setting, pilot_seconds=min(pilot_seconds, setting.pilot_seconds))
-    sampler: Sampler
-    try:
-        if matrix.definite_sign:
-            spectrum = find_spectrum(matrix, setting, "auto", "rademacher", forms="direct")
-            method, sampler = "slq", SlqSampler(Slq(name="slq"), spectrum, setting)
-        elif matrix.is_complex:
-            return None
-        else:
-            method, sampler = "power_series", SeriesSampler(PowerSeries(name="power_series"), matrix, setting)
-    except (IndefiniteError, NoContractionError):
+    definite = all(matrix.definite_sign for _, matrix in quotient.terms)
+    if not definite and quotient.is_complex:
         return None
-    return None if sampler.unit is None else _Candidate(method, sampler, sampler.expected_seconds(setting))
+
+    def prepare(matrix: Matrix) -> Sampler:
+        if not definite:
+            return SeriesSampler(PowerSeries(name="power_series"), matrix, setting)
+        spectrum = find_spectrum(matrix, setting, "auto", "rademacher", forms="direct")
+        return SlqSampler(Slq(name="slq"), spectrum, setting)
+
+    try:
+        sampler = sampler_of(quotient, prepare)
+    except (IndefiniteError, NoContractionError, ProblemError):
+        # Whatever stops sampling, such as the memory for its blocks, may not stop a closed form.
+        return None
+    if sampler.unit is None:
+        return None
+    return _Candidate("slq" if definite else "power_series", sampler, sampler.expected_seconds(setting))

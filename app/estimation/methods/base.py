@@ -2,27 +2,24 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field
 
+from app.errors import ProblemError
 from app.estimation.goal import Setting
+from app.estimation.ratio import sampler_of
 from app.estimation.sampler import Sampler
-from app.linalg.determinant import Determinant
-from app.linalg.explicit import Explicit
-from app.model import Input
+from app.linalg.matrix import Determinant, Matrix
+from app.matrices.base import Quotient
+from app.model import Input, one_message
 
 LARGEST_DEPTH = 100_000
 
-
-def _one_message(value: object, validate: ValidatorFunctionWrapHandler) -> object:
-    try:
-        return validate(value)
-    except ValidationError:
-        raise ValueError(f'expected "auto" or an integer from 1 to {LARGEST_DEPTH}') from None
-
-
-Depth = Annotated[Literal["auto"] | Annotated[int, Field(ge=1, le=LARGEST_DEPTH)], WrapValidator(_one_message)]
+Depth = Annotated[
+    Literal["auto"] | Annotated[int, Field(ge=1, le=LARGEST_DEPTH)],
+    one_message(f'"auto" or an integer from 1 to {LARGEST_DEPTH}'),
+]
 
 
 @dataclass(frozen=True)
@@ -37,5 +34,24 @@ class Plan:
 class Method(Input):
     """Its fields are its options."""
 
+    name: str
+
     @abstractmethod
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan: ...
+    def plan(self, quotient: Quotient, setting: Setting) -> Plan: ...
+
+
+class SamplingMethod(Method):
+    shares_probes: ClassVar[bool] = True
+    """Whether its samples are plain estimates of the log, which can be subtracted."""
+
+    @abstractmethod
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler: ...
+
+    def plan(self, quotient: Quotient, setting: Setting) -> Plan:
+        if len(quotient.terms) > 1 and not self.shares_probes:
+            raise ProblemError(
+                "method_not_applicable",
+                f"{self.name} averages weights, which a ratio cannot share. Use auto, exact, slq, chebyshev or "
+                "power_series.",
+            )
+        return Plan(self.name, sampler_of(quotient, lambda matrix: self.sampler(matrix, setting)))

@@ -7,19 +7,20 @@ import numpy as np
 
 from app.errors import ProblemError
 from app.estimation.goal import Setting
-from app.estimation.methods.base import Depth, Method, Plan
+from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.methods.hutchinson import HutchinsonSampler
 from app.estimation.methods.spectral import SpectralDiagnostics, find_spectrum
+from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.blocks import coefficients, column_dots, zeros_like
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
 from app.linalg.operator import Operator
 from app.linalg.probes import ProbeLaw, draw_probes
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import EPSILON, Array
 
 
-class Chebyshev(Method):
+class Chebyshev(SamplingMethod):
     """Stochastic Chebyshev expansion of the logarithm (Han, Malioutov and Shin 2015), after Jacobi scaling.
 
     Its degree grows with the root of the condition number, so `slq` is faster unless that is small. A matrix that
@@ -34,7 +35,7 @@ class Chebyshev(Method):
     variance_reduction: bool = True
     """Use exact traces of low powers as control variates."""
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
         spectrum = find_spectrum(matrix, setting, "auto", self.probes, sharp_floor=True)
         if not spectrum.floor:
             raise ProblemError(
@@ -42,7 +43,7 @@ class Chebyshev(Method):
                 "chebyshev needs a spectrum bounded away from zero, and this matrix is singular or too ill-conditioned "
                 "to show one. Use exact or slq.",
             )
-        return Plan(self.name, ChebyshevSampler(self, spectrum, setting))
+        return ChebyshevSampler(self, spectrum, setting)
 
 
 class ChebyshevDiagnostics(SpectralDiagnostics):
@@ -78,7 +79,8 @@ class ChebyshevSampler(HutchinsonSampler):
     def steps_for(self, allowance: float) -> int:
         return (self._degree(allowance) + 1) // 2
 
-    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+        allowance = allowances.item()
         degree, steps = self._degree(allowance), self.steps_for(allowance)
         operator = self.spectrum.operator_within(allowance / self.form.weight)
         probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)

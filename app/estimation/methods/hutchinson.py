@@ -13,8 +13,8 @@ from app.linalg.types import Array
 class HutchinsonSampler(SpectralSampler):
     def __init__(self, spectrum: Spectrum, setting: Setting, variance_reduction: bool) -> None:
         super().__init__(spectrum, setting)
-        self.control = Control.fit(spectrum) if variance_reduction else Control.none()
-        self.pilot = Pilot.of(self._samples(spectrum.log_dets, moments_of(spectrum.steps)), self.pilot_matvecs)
+        self.control = Control.fit(spectrum, np.log, spectrum.log_dets) if variance_reduction else Control.none()
+        self.pilot = Pilot(self._samples(spectrum.log_dets, moments_of(spectrum.steps)), self.pilot_matvecs)
 
     def _samples(self, forms: Array, moments: Array) -> Array:
         return np.asarray(self.form.weight * (forms - self.control.noise(moments)) + self.form.log_factor)

@@ -11,15 +11,15 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from app.estimation.goal import Pilot, Setting
-from app.estimation.methods.base import LARGEST_DEPTH, Depth, Method
+from app.estimation.methods.base import LARGEST_DEPTH, Depth, SamplingMethod
 from app.estimation.methods.spectral import PreconditionerChoice, SpectralDiagnostics, SpectralSampler, find_spectrum
 from app.estimation.results import Notice
 from app.estimation.tally import Block, Tally
 from app.estimation.weights import Tails, WeightTally
 from app.linalg.blocks import best_width, coefficients, column_dots, padded, zeros_like
 from app.linalg.dense import DenseMatrix
-from app.linalg.explicit import Explicit
 from app.linalg.lanes import LANES
+from app.linalg.matrix import Matrix
 from app.linalg.operator import Operator
 from app.linalg.probes import draw_probes
 from app.linalg.spectrum import Spectrum, resolution
@@ -31,7 +31,7 @@ _STAGE_REACH = 0.25
 _LARGEST_INVERTED = 2048
 
 
-class Identity(Method):
+class Identity(SamplingMethod):
     stages: Depth = "auto"
     """How many factors to estimate separately. 1 is the published formula, whose weights are heavy-tailed."""
     preconditioner: PreconditionerChoice = "auto"
@@ -39,12 +39,13 @@ class Identity(Method):
 
     direction: ClassVar[int] = 1
     """The sign of p."""
+    shares_probes: ClassVar[bool] = False
 
     @property
     def is_published(self) -> bool:
         return self.stages == 1 and self.preconditioner != "jacobi"
 
-    def spectrum(self, matrix: Explicit, setting: Setting) -> Spectrum:
+    def spectrum(self, matrix: Matrix, setting: Setting) -> Spectrum:
         preconditioner = "none" if self.is_published else self.preconditioner
         return find_spectrum(matrix, setting, preconditioner, "sphere", forms="gram" if self.stages == 1 else "any")
 
@@ -81,7 +82,8 @@ class IdentitySampler(SpectralSampler):
         self._factor = -2 * weight / (stages * self.power)
         self._offset = self.form.log_factor + weight * spectrum.n * math.log(spectrum.centre)
         spread = weight * math.sqrt(2 * spectrum.log_scatter / stages)
-        self.pilot = Pilot(np.array([self._offset]), np.array([spread]), self.pilot_matvecs)
+        # The pilot drew no weights, so two points stand in for samples with the predicted mean and spread.
+        self.pilot = Pilot(self._offset + np.array([-spread, spread]) / math.sqrt(2), self.pilot_matvecs)
         self._root = self._explicit_root() if stages == 1 else None
 
     def _explicit_root(self) -> Operator | None:
@@ -97,7 +99,8 @@ class IdentitySampler(SpectralSampler):
         """From log‖Bs‖, weights whose mean is 1/det B."""
         return -self.spectrum.n * log_lengths
 
-    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+        allowance = allowances.item()
         draws, width = count * self.draws_per_sample, best_width(self.operator.n)
         pieces = [self._lengths(rng, min(width, draws - done), allowance) for done in range(0, draws, width)]
         lengths, errors, depths, epsilons = zip(*pieces, strict=True)

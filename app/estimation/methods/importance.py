@@ -4,10 +4,10 @@ from typing import Literal
 import numpy as np
 
 from app.estimation.goal import Setting
-from app.estimation.methods.base import Plan
 from app.estimation.methods.density import Density
 from app.estimation.methods.identity import Identity, IdentitySampler
-from app.linalg.explicit import Explicit
+from app.estimation.sampler import Sampler
+from app.linalg.matrix import Matrix
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import EPSILON, Array
 
@@ -25,8 +25,8 @@ class Importance(Identity):
     q: Density | None = None
     """The density that is sampled. If absent, one that keeps the variance finite."""
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
-        return Plan(self.name, ImportanceSampler(self, self.spectrum(matrix, setting), setting))
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
+        return ImportanceSampler(self, self.spectrum(matrix, setting), setting)
 
 
 class ImportanceSampler(IdentitySampler):

@@ -6,14 +6,14 @@ import numpy as np
 
 from app.errors import ProblemError
 from app.estimation.goal import Pilot, Setting
-from app.estimation.methods.base import Depth, Method, Plan
+from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.results import Diagnostics, Evidence
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.blocks import column_dots
-from app.linalg.contraction import MOST_TERMS, NoContractionError, find_contraction, powers, residual_traces
-from app.linalg.explicit import Explicit
+from app.linalg.contraction import MOST_TERMS, NoContractionError, find_contraction, powers
 from app.linalg.lanes import LANES
+from app.linalg.matrix import Matrix, affine_traces
 from app.linalg.operator import Operator
 from app.linalg.probes import ProbeLaw, draw_probes
 from app.linalg.scaling import decouple
@@ -23,7 +23,7 @@ _LEAST_POWERS = 8
 _MOST_TERMS_REPORTED = 1000
 
 
-class PowerSeries(Method):
+class PowerSeries(SamplingMethod):
     """log det(I + J) = Σ (−1)ᵏ⁺¹ tr(Jᵏ)/k, with Hutchinson's estimate of each trace. `matrix` is the whole I + J.
 
     It needs the spectral radius of J below 1, whatever the norm, and is fastest when that radius is small.
@@ -39,9 +39,9 @@ class PowerSeries(Method):
     variance_reduction: bool = True
     """Use the exact tr J and tr J², and drop entries that a triangular structure makes irrelevant."""
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
         try:
-            return Plan(self.name, SeriesSampler(self, matrix, setting))
+            return SeriesSampler(self, matrix, setting)
         except NoContractionError as error:
             raise _refusal(error) from None
 
@@ -77,19 +77,20 @@ class SeriesDiagnostics(Diagnostics):
 
 
 class SeriesSampler(Sampler):
-    def __init__(self, options: PowerSeries, matrix: Explicit, setting: Setting) -> None:
+    def __init__(self, options: PowerSeries, matrix: Matrix, setting: Setting) -> None:
         self._options, self._budget = options, setting.budget
         real = matrix.real_form()
         setting.require_blocks(real.n)
-        self.operator = real = decouple(real) if options.variance_reduction else real
+        entries = real.explicit()
+        self.operator = real = decouple(entries) if entries and options.variance_reduction else real
         self.unit = None if matrix.is_complex else 1
         self._share = matrix.n / real.n
         self._most_terms = min(max(real.steps_within(setting.budget.seconds / 4), _LEAST_POWERS), 10 * MOST_TERMS)
         most_powers = min(max(real.steps_within(setting.pilot_seconds), _LEAST_POWERS), MOST_TERMS)
         probes = draw_probes(options.probes, setting.pilot_rng(), real.n, LANES, np.float64)
         self._contraction = contraction = find_contraction(real, probes, most_powers, setting.budget)
-        self._exact = np.array(residual_traces(real) if options.variance_reduction else [])
-        self.pilot = Pilot.of(self._terms(contraction.forms).sum(axis=0), contraction.forms.size)
+        self._exact = np.array(affine_traces(real, 1, -1) if options.variance_reduction else [])
+        self.pilot = Pilot(self._terms(contraction.forms).sum(axis=0), contraction.forms.size)
         # ‖A‖_F·‖A⁻¹‖_F bounds the change in log det for a relative change of 1 in A.
         norms = np.sqrt(contraction.squares)
         inverse_norm = norms.sum() + norms[-1] * contraction.radius / (1 - contraction.radius)
@@ -115,7 +116,8 @@ class SeriesSampler(Sampler):
     def _single(self) -> Operator:
         return self.operator.in_single_precision()
 
-    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+        allowance = allowances.item()
         single = self.operator.fills_cores and SINGLE_EPSILON * self._sensitivity < allowance / 3
         operator = self._single if single else self.operator
         probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)

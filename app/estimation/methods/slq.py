@@ -5,16 +5,18 @@ import numpy as np
 
 from app.estimation.control import moments_of
 from app.estimation.goal import Setting
-from app.estimation.methods.base import Depth, Method, Plan
+from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.methods.hutchinson import HutchinsonSampler
 from app.estimation.methods.spectral import PreconditionerChoice, SpectralDiagnostics, find_spectrum
+from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
-from app.linalg.explicit import Explicit
+from app.linalg.matrix import Matrix
 from app.linalg.probes import ProbeLaw
 from app.linalg.spectrum import Spectrum
+from app.linalg.types import Array
 
 
-class Slq(Method):
+class Slq(SamplingMethod):
     """Stochastic Lanczos quadrature (Ubaru, Chen and Saad 2017): the first choice for a large definite matrix.
 
     Any other matrix goes through AᴴA, which loses the sign. Each sample lies between a Gauss and a Gauss–Radau rule.
@@ -30,9 +32,9 @@ class Slq(Method):
     variance_reduction: bool = True
     """Use exact traces of low powers as control variates."""
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
         spectrum = find_spectrum(matrix, setting, self.preconditioner, self.probes, self.steps)
-        return Plan(self.name, SlqSampler(self, spectrum, setting))
+        return SlqSampler(self, spectrum, setting)
 
 
 class SlqDiagnostics(SpectralDiagnostics):
@@ -48,7 +50,8 @@ class SlqSampler(HutchinsonSampler):
         super().__init__(spectrum, setting, options.variance_reduction)
         self._options, self._rule = options, spectrum.rule(0)
 
-    def draw(self, rng: np.random.Generator, count: int, allowance: float) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+        allowance = allowances.item()
         found, epsilon = self.quadrature(rng, self._options.probes, count, self._rule, allowance, self._options.steps)
         steps = found.steps
         forms = steps.mass * (found.middle + math.log(self._rule.centre))

@@ -9,9 +9,9 @@ from app.estimation.goal import Setting
 from app.estimation.results import Diagnostics, Evidence, Notice
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Tally
-from app.linalg.explicit import Explicit
 from app.linalg.lanczos import Lanczos, deeper
 from app.linalg.lanes import LANES
+from app.linalg.matrix import Matrix
 from app.linalg.positive_form import PositiveForm, Preconditioner, direct_form, gram_form
 from app.linalg.probes import ProbeLaw, draw_probes
 from app.linalg.quadrature import PowerRule
@@ -35,7 +35,7 @@ class SpectralDiagnostics(Diagnostics):
 
 
 def find_spectrum(
-    matrix: Explicit,
+    matrix: Matrix,
     setting: Setting,
     preconditioner: PreconditionerChoice,
     law: ProbeLaw,
@@ -46,7 +46,7 @@ def find_spectrum(
 ) -> Spectrum:
     """Survey A if it proves definite, and AᴴA otherwise. A depth that the user fixed also restrains the pilot."""
     chosen: Preconditioner = "jacobi" if preconditioner == "auto" else preconditioner
-    setting.require_blocks(matrix.n * (2 if matrix.is_complex else 1))
+    setting.require_blocks(matrix.real_form().n)
 
     def run(form: PositiveForm) -> Spectrum:
         affordable = max(form.operator.steps_within(setting.pilot_seconds), _LEAST_PILOT_STEPS)

@@ -1,9 +1,9 @@
 from typing import ClassVar, Literal
 
 from app.estimation.goal import Setting
-from app.estimation.methods.base import Plan
 from app.estimation.methods.identity import Identity, IdentitySampler
-from app.linalg.explicit import Explicit
+from app.estimation.sampler import Sampler
+from app.linalg.matrix import Matrix
 
 
 class Sphere(Identity):
@@ -11,8 +11,8 @@ class Sphere(Identity):
 
     name: Literal["sphere"]
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
-        return Plan(self.name, IdentitySampler(self.name, self, self.spectrum(matrix, setting), setting))
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
+        return IdentitySampler(self.name, self, self.spectrum(matrix, setting), setting)
 
 
 class InverseSphere(Identity):
@@ -21,5 +21,5 @@ class InverseSphere(Identity):
     name: Literal["inverse_sphere"]
     direction: ClassVar[int] = -1
 
-    def plan(self, matrix: Explicit, setting: Setting) -> Plan:
-        return Plan(self.name, IdentitySampler(self.name, self, self.spectrum(matrix, setting), setting))
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
+        return IdentitySampler(self.name, self, self.spectrum(matrix, setting), setting)

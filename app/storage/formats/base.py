@@ -1,5 +1,7 @@
 """What readers share: their limits, and the checks that every array passes before a kernel sees it."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,11 @@ from app.errors import ProblemError
 from app.linalg.budget import Budget
 from app.linalg.types import Array, Entries
 from app.matrices.base import LARGEST_ORDER
+from app.matrices.loaded import Loaded
 
-Arrays = dict[str | None, Entries]
+Arrays = dict[str | None, Loaded]
 
+MOST_ARRAYS = 10_000
 _MOST_SPARSE_ENTRIES = 2**31 - 1
 _BYTES_PER_TRIPLET = 64
 
@@ -23,6 +27,8 @@ class Limits:
     budget: Budget
     decompressed_bytes: int
     scratch: Path
+    crash_means: Callable[[ProblemError], AbstractContextManager[None]]
+    """Within it, the death of this process is reported as that problem."""
 
     def require_decompressed(self, size: int) -> None:
         if size > self.decompressed_bytes:
@@ -58,7 +64,8 @@ def checked_dense(values: Array, subject: str) -> Array:
     if not values.size:
         raise unreadable(f"{subject} is empty.")
     values = as_floats(values, subject)
-    if not (finite := np.isfinite(values)).all():
+    # A stack is checked when it is used, item by item.
+    if values.ndim < 3 and not (finite := np.isfinite(values)).all():
         raise _not_finite(subject, np.unravel_index(finite.argmin(), values.shape))
     return values
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from app.errors import Code, ProblemError, quoted
 from app.linalg.types import Array, Entries
+from app.matrices.loaded import Loaded, ReadingOptions
 from app.storage.formats.base import Arrays, Limits, checked_sparse, unreadable
 
 _BANNER_WORDS = {
@@ -48,7 +49,7 @@ class _Header:
         )
 
 
-def read(path: Path, limits: Limits) -> Arrays:
+def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     with path.open(encoding="utf-8-sig", errors="replace") as text:
         header = _read_header(text)
         # No entry takes under two characters, so a short file is truncated rather than too large.
@@ -66,8 +67,8 @@ def read(path: Path, limits: Limits) -> Arrays:
     if header.field == "complex":
         values = values + 1j * records["imaginary part"]
     if header.is_coordinate:
-        return {None: _from_coordinates(header, records["row"] - 1, records["column"] - 1, values)}
-    return {None: _from_columns(header, values)}
+        return {None: Loaded(_from_coordinates(header, records["row"] - 1, records["column"] - 1, values))}
+    return {None: Loaded(_from_columns(header, values))}
 
 
 def _read_header(text: TextIO) -> _Header:
@@ -173,7 +174,6 @@ def _from_coordinates(header: _Header, rows: Array, columns: Array, values: Arra
     listed = checked_sparse(header.shape, rows, columns, values, "The matrix")
     if header.symmetry == "general":
         return listed
-    _check_diagonal(header, listed.diagonal())
     below, from_above = sp.tril(listed, -1, "csr"), sp.csr_array(header.mirror(sp.triu(listed, 1).T))
     # The format asks for one triangle, but some writers list both. A mirrored pair counts once.
     repeated = from_above.multiply(below != 0)
@@ -194,11 +194,4 @@ def _from_columns(header: _Header, values: Array) -> Array:
     matrix = np.zeros(header.shape, values.dtype)
     matrix[columns, rows] = header.mirror(values)
     matrix[rows, columns] = values
-    _check_diagonal(header, matrix.diagonal())
     return matrix
-
-
-def _check_diagonal(header: _Header, diagonal: Array) -> None:
-    if (wrong := np.abs(diagonal - header.mirror(diagonal)) > 1e-12 * np.abs(diagonal)).any():
-        at, needed = wrong.argmax() + 1, "real" if header.symmetry == "hermitian" else "zero"
-        raise unreadable(f"The banner says {header.symmetry}, but entry ({at}, {at}) is not {needed}.")

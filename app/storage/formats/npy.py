@@ -9,14 +9,15 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from app.linalg.types import Array
+from app.matrices.loaded import Loaded, ReadingOptions
 from app.storage.formats.base import Arrays, Limits, checked_dense, unreadable
 
 _HEADER_READERS = {(1, 0): npy_format.read_array_header_1_0, (2, 0): npy_format.read_array_header_2_0}
 
 
-def read(path: Path, limits: Limits) -> Arrays:
+def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     with path.open("rb") as file:
-        return {None: checked_dense(read_array(file, path.stat().st_size, limits, "The array"), "The array")}
+        return {None: Loaded(checked_dense(read_array(file, path.stat().st_size, limits, "The array"), "The array"))}
 
 
 def read_array(file: IO[bytes], size: int, limits: Limits, subject: str) -> Array:

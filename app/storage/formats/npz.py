@@ -9,25 +9,33 @@ import numpy as np
 
 from app.errors import quoted
 from app.linalg.types import Array, Entries
-from app.storage.formats.base import Arrays, Limits, checked_dense, checked_sparse, expand_pointers, unreadable
+from app.matrices.loaded import Loaded, ReadingOptions
+from app.storage.formats.base import (
+    MOST_ARRAYS,
+    Arrays,
+    Limits,
+    checked_dense,
+    checked_sparse,
+    expand_pointers,
+    unreadable,
+)
 from app.storage.formats.npy import read_array
 
-MOST_ARRAYS = 10_000
 _SUBJECT = "The sparse matrix"
 
 
-def read(path: Path, limits: Limits) -> Arrays:
+def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     members = _members(path, limits)
     if {"format", "shape", "data"} <= members.keys() and members["format"].dtype.kind in "SU":
         try:
-            return {None: _sparse(members, limits)}
+            return {None: Loaded(_sparse(members, limits))}
         except KeyError as error:
             raise unreadable(f"{_SUBJECT} is damaged: its part {error} is missing.") from None
     # Labels and notes are often saved beside a matrix.
     numeric = {name: array for name, array in members.items() if array.dtype.kind in "biufc" and array.size}
     if not numeric:
         raise unreadable("The .npz file holds no array of numbers.")
-    return {name: checked_dense(array, f"The array {quoted(name)}") for name, array in numeric.items()}
+    return {name: Loaded(checked_dense(array, f"The array {quoted(name)}")) for name, array in numeric.items()}
 
 
 def _members(path: Path, limits: Limits) -> dict[str, Array]:
@@ -35,7 +43,9 @@ def _members(path: Path, limits: Limits) -> dict[str, Array]:
         with zipfile.ZipFile(path) as archive:
             infos = [info for info in archive.infolist() if info.filename.endswith(".npy")]
             if any(name.endswith("data.pkl") for name in archive.namelist()):
-                raise unreadable("This is a PyTorch pickle, which is never read. Save its arrays with numpy.savez.")
+                raise unreadable("This is a PyTorch pickle, which is never read. Use safetensors.torch.save_file.")
+            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+                raise unreadable("This is an Excel or OpenDocument file, which is not read. Export it as CSV.")
             if not 0 < len(infos) <= MOST_ARRAYS:
                 raise unreadable(f"A zip archive must be an .npz of 1 to {MOST_ARRAYS} arrays. Unzip any other first.")
             limits.require_decompressed(sum(info.file_size for info in infos))

@@ -1,0 +1,95 @@
+"""Edge lists of undirected graphs: two nodes, and perhaps a weight, on each line."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from app.errors import quoted
+from app.linalg.types import Array
+from app.matrices.loaded import Loaded, ReadingOptions
+from app.storage.formats.base import Arrays, Limits, checked_sparse, unreadable
+from app.storage.formats.text import Delimited, Row, is_number, is_text, to_number
+
+_NODE_HEADINGS = re.compile(r"(?i)(source|target|src|dst|from|to|node|vertex|id)[ _]?(node|id)?[ _]?[12ab]?")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,30}(\.0*)?")
+
+
+def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
+    text = Delimited.read(path, options, limits)
+    rows = list(text.rows())
+    if all(not cells[-1] for _, cells in rows):
+        rows = [(number, cells[:-1]) for number, cells in rows]
+    rows = _edge_rows(rows, options)
+    width = len(rows[-1][1])
+    for number, cells in rows:
+        if len(cells) != width or width not in (2, 3) or not (cells[0] and cells[1]):
+            raise unreadable(f"Line {number} must hold two nodes and, on every line or none, a weight.")
+    weights = np.array([to_number(cells[2], text.decimal) if width == 3 else 1.0 for _, cells in rows])
+    if not (finite := np.isfinite(weights)).all():
+        number, cells = rows[finite.argmin()]
+        raise unreadable(f"Line {number}: the weight {quoted(cells[2])} is not a finite number.")
+    labels, nodes = number_nodes([cell for _, cells in rows for cell in cells[:2]])
+    n, ends = len(labels), nodes.reshape(-1, 2)
+    if (pair := first_repeat(ends[:, 0] * n + ends[:, 1])) is not None:
+        first, second = (rows[at][0] for at in pair)
+        raise unreadable(f"Line {second} repeats the edge of line {first}. List it once, with the weights added up.")
+    _, kept, group = np.unique(ends.min(axis=1) * n + ends.max(axis=1), return_index=True, return_inverse=True)
+    if (differing := np.flatnonzero(weights != weights[kept][group])).size:
+        first, second = rows[kept[group[differing[0]]]][0], rows[differing[0]][0]
+        raise unreadable(f"Line {second} mirrors the edge of line {first} with another weight; edges are undirected.")
+    mirrored = kept[ends[kept, 0] != ends[kept, 1]]
+    pairs = np.concatenate([ends[kept], ends[mirrored, ::-1]])
+    values = np.concatenate([weights[kept], weights[mirrored]])
+    return {None: Loaded(checked_sparse((n, n), pairs[:, 0], pairs[:, 1], values, "The graph"))}
+
+
+def _edge_rows(rows: list[Row], options: ReadingOptions) -> list[Row]:
+    """Without title, header and index column."""
+    last = rows[-1][1]
+    numeric = [
+        at
+        for at, cell in enumerate(last)
+        if all(at < len(row) and is_number(row[at]) for _, row in rows[len(rows) // 2 :][-50:])
+    ]
+    while len(rows) > 1 and all(map(is_text, filter(None, rows[0][1]))) and _is_title(rows, len(last), numeric):
+        rows = rows[1:]
+    number, first = rows[0]
+    header = options.header
+    if header is None and len(rows) > 1:
+        header = any(is_text(first[at]) for at in numeric if at < len(first)) and not any(map(is_number, first))
+        header = header or all(_NODE_HEADINGS.fullmatch(cell) for cell in [*filter(None, first)][:2])
+        if not header and not numeric and not set(first[:2]) & {cell for _, cells in rows[1:] for cell in cells[:2]}:
+            raise unreadable(
+                f"Line {number} names two nodes that appear nowhere else, so it may be a header. "
+                "Read the file with header=true or header=false."
+            )
+    indexed = bool(header) and (not first[0] or len(first) == len(last) - 1)
+    drop = int(indexed if options.index_column is None else options.index_column)
+    if header and len(rows) == 1:
+        raise unreadable("The edge list has a header and no edges.")
+    return [(number, cells[drop:]) for number, cells in rows[bool(header) :]]
+
+
+def _is_title(rows: list[Row], width: int, numeric: list[int]) -> bool:
+    below_is_header = bool(numeric) and not any(map(is_number, rows[1][1]))
+    return below_is_header or not 2 <= sum(map(bool, rows[0][1])) <= width
+
+
+def number_nodes(mentions: list[str]) -> tuple[list[str], Array]:
+    """The distinct labels, in numeric order if all are integers and else as they appear, and each mention's place."""
+    labels = list(dict.fromkeys(mentions))
+    if all(map(_INTEGER.fullmatch, labels)):
+        value = {label: int(label.partition(".")[0]) for label in labels}
+        rank = {number: at for at, number in enumerate(sorted(set(value.values())))}
+        place, labels = {label: rank[number] for label, number in value.items()}, list(map(str, rank))
+    else:
+        place = {label: at for at, label in enumerate(labels)}
+    return labels, np.fromiter(map(place.__getitem__, mentions), np.int64, len(mentions))
+
+
+def first_repeat(keys: Array) -> tuple[int, int] | None:
+    """The positions of a key's first and second appearance."""
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first[group] != np.arange(len(keys)))
+    return (int(first[group[repeats[0]]]), int(repeats[0])) if repeats.size else None
