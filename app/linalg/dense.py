@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numba import float64, int64
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import cho_solve, get_lapack_funcs, solve_triangular
 
 from app.linalg import threads
 from app.linalg.blocks import combine_rows, sweep
 from app.linalg.budget import Budget
 from app.linalg.compiled import kernel, reads
-from app.linalg.explicit import ASYMMETRY_TOLERANCE, Explicit, Factors
+from app.linalg.explicit import Explicit, Factors, mirrors_differ
 from app.linalg.operator import Cost, Operator
 from app.linalg.types import Array
 
@@ -20,6 +20,8 @@ FLOP_SECONDS = 1.2e-11
 _ENTRY_PASS_SECONDS = 2e-9
 # Up to this order, forming AᵀA costs less than the pilot run would save by it.
 _LARGEST_FORMED_GRAM = 2048
+_LEAST_CHOLESKY_ORDER = 256
+_PANEL = 1024
 _TILE = 32
 
 
@@ -85,20 +87,46 @@ class DenseMatrix(Explicit):
         return dense_factorization_cost(self.n, self.dtype)
 
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
+        if self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0:
+            yield self._cholesky(budget)
+        yield self._lu()
+
+    def _lu(self) -> Factors | None:
         getrf, getrs = get_lapack_funcs(("getrf", "getrs"), (self.entries,))
         # LAPACK reads columns, so the transpose is the copy that needs no reordering.
         with threads.blas_threads(self.factorization_cost().seconds):
             factors, swaps, zero_pivot = getrf(self.entries.T)
-        yield (
-            None
-            if zero_pivot
-            else Factors(
-                pivots=factors.diagonal(),
-                odd=np.count_nonzero(swaps != np.arange(self.n)) % 2 == 1,
-                solve=lambda b: getrs(factors, swaps, b, trans=1)[0],
-                solve_adjoint=lambda b: getrs(factors, swaps, b.conj())[0].conj(),
-            )
+        if zero_pivot:
+            return None
+        return Factors(
+            pivots=factors.diagonal(),
+            odd=np.count_nonzero(swaps != np.arange(self.n)) % 2 == 1,
+            solve=lambda b: getrs(factors, swaps, b, trans=1)[0],
+            solve_adjoint=lambda b: getrs(factors, swaps, b.conj())[0].conj(),
         )
+
+    def _cholesky(self, budget: Budget) -> Factors | None:
+        """By panels, because some OpenBLAS builds crash on one threaded call of order 20,000."""
+        lower = np.zeros_like(self.entries)
+        with threads.blas_threads(self.factorization_cost().seconds):
+            for first in range(0, self.n, _PANEL):
+                budget.check_time()
+                last = min(first + _PANEL, self.n)
+                panel = lower[first:, :first] @ lower[first:last, :first].conj().T
+                np.subtract(self.entries[first:, first:last], panel, out=panel)
+                try:
+                    lower[first:last, first:last] = corner = np.linalg.cholesky(panel[: last - first])
+                except np.linalg.LinAlgError:
+                    return None
+                below = solve_triangular(
+                    corner.conj(), panel[last - first :].T, lower=True, overwrite_b=True, check_finite=False
+                )
+                lower[last:, first:last] = below.T
+
+        def solve(b: Array) -> Array:
+            return np.asarray(cho_solve((lower.T, False), b.conj(), check_finite=False).conj())
+
+        return Factors(lower.diagonal().real ** 2, False, solve, solve)
 
 
 @kernel((int64, int64, reads(float64, 2), reads(float64)))
@@ -110,7 +138,7 @@ def _compare_with_transpose(start: int, stop: int, entries: Array, root_diagonal
             for row in range(first_row, min(first_row + _TILE, stop)):
                 for column in range(first_column, min(first_column + _TILE, row + 1)):
                     value, mirror = entries[row, column], entries[column, row]
-                    differing += abs(value - mirror) > ASYMMETRY_TOLERANCE * root_diagonal[row] * root_diagonal[column]
+                    differing += mirrors_differ(value, mirror, root_diagonal[row] * root_diagonal[column])
                     tile += value * mirror * (1 + (row != column))
             products += tile
     return np.array([float(differing), products])

@@ -13,19 +13,24 @@ from numba import complex128, float64, int32, int64
 
 from app.linalg import threads
 from app.linalg.budget import Budget
-from app.linalg.compiled import kernel, reads
+from app.linalg.compiled import inlined, kernel, reads
 from app.linalg.matrix import UNAFFORDABLE, Matrix
 from app.linalg.operator import Cost
 from app.linalg.types import EPSILON, Array
 
-# Mirrored entries may differ by this much, relative to their diagonal entries, as those of a computed XDXᵀ do.
+# Mirrored entries may differ by this much, relative to themselves or the diagonal, as those of a computed XDXᵀ do.
 ASYMMETRY_TOLERANCE = 32 * EPSILON
 _EIGENVALUE_SECONDS = 6e-11
 
 
+@inlined
+def mirrors_differ(value: float, mirror: float, diagonal: float) -> bool:
+    return abs(value - mirror) > ASYMMETRY_TOLERANCE * max(abs(value), diagonal)
+
+
 @dataclass(frozen=True)
 class Factors:
-    """An LU factorisation: det A = ± the product of `pivots`, negative if `odd`."""
+    """A triangular factorisation: det A = ± the product of `pivots`, negative if `odd`."""
 
     pivots: Array
     odd: bool
@@ -71,7 +76,7 @@ class Explicit(Matrix):
 
     @abstractmethod
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
-        """Factorisations from the fastest to the most stable; None for one that met a zero pivot."""
+        """Factorisations from the fastest to the most stable; None for one that broke down."""
 
     def explicit(self) -> Self:
         return self

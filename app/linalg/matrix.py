@@ -94,9 +94,9 @@ class Matrix(Operator):
         return self.factorization_cost()
 
     @property
-    def least_factorization_seconds(self) -> float:
-        """A lower bound that takes no work to find."""
-        return self.factorization_cost().seconds
+    def analysis_seconds(self) -> float:
+        """About how long `factorization_cost` itself takes."""
+        return 0.0
 
     def closed_form(self) -> Determinant | None:
         return None

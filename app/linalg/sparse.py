@@ -12,7 +12,7 @@ from app.linalg.blocks import finish_lanes, sweep
 from app.linalg.budget import Budget
 from app.linalg.compiled import FLOATS, kernel, reads, writes
 from app.linalg.dense import DenseMatrix
-from app.linalg.explicit import ASYMMETRY_TOLERANCE, Explicit, Factors
+from app.linalg.explicit import Explicit, Factors, mirrors_differ
 from app.linalg.lanes import LANES, add_product, load, zeros
 from app.linalg.operator import Cost
 from app.linalg.sparse_lu import ORDERING_SECONDS_PER_ENTRY, Elimination, analyse, factorizations
@@ -94,7 +94,7 @@ class SparseMatrix(Explicit):
         return self._same_pattern._elimination if self._same_pattern else analyse(self.entries)
 
     @property
-    def least_factorization_seconds(self) -> float:
+    def analysis_seconds(self) -> float:
         return self.stored_values.size * ORDERING_SECONDS_PER_ENTRY
 
     def factorization_cost(self) -> Cost:
@@ -144,7 +144,7 @@ def _compare_with_transpose(
                 middle = (low + high) >> 1
                 low, high = (middle + 1, high) if indices[middle] < row else (low, middle)
             mirror = values[low] if low < starts[column + 1] and indices[low] == row else 0.0
-            differing += abs(values[at] - mirror) > ASYMMETRY_TOLERANCE * root_diagonal[row] * root_diagonal[column]
+            differing += mirrors_differ(values[at], mirror, root_diagonal[row] * root_diagonal[column])
             in_row += values[at] * mirror
         products += in_row
     return np.array([float(differing), products])

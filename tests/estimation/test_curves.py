@@ -113,6 +113,13 @@ def test_lanczos_shares_its_products_along_the_curve(server, dtype):
     assert_curve(server.result(matrix, "curves", shift=[1.1, 30, 2], **fields), eigenvalues / 4, 3)
 
 
+def test_lanczos_takes_standardised_symmetric_weights(server):
+    weights = np.random.default_rng(0).random((80, 80)) * (1 - np.eye(80))
+    weights += weights.T
+    result = server.result(row_standardized(weights), "curves", rho=[0.5, 0.9], method="slq", confidence=0.9999, seed=1)
+    assert_curve(result, np.linalg.eigvals(weights / weights.sum(axis=1, keepdims=True)))
+
+
 def test_lanczos_leaves_out_what_is_not_definite(server):
     result = server.result(torus(20)[0] / 4, "curves", rho=[0.5, 1, 1.5, 0], method="slq", samples=32, seed=1)
     assert [value is None for value in result["log_abs_det"]] == [False, True, True, False]

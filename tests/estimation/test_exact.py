@@ -6,7 +6,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from tests.support.calibration import covers, half_width
-from tests.support.families import grid, log_det
+from tests.support.families import grid, log_det, near_identity
 
 RNG = np.random.default_rng(0)
 
@@ -114,3 +114,14 @@ def test_a_full_row_does_not_fill_a_sparse_factorisation(server):
     arrow[0, :], arrow[:, 0], arrow[0, 0] = 1, 1, n
     result = server.result(server.upload(arrow.tocsr()), method="exact")
     assert result["log_abs_det"] == pytest.approx((n - 1) * math.log(2) + math.log((n + 1) / 2), abs=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("shift", [0.5, -0.05])
+def test_a_large_hermitian_matrix_whether_definite_or_not(server, dtype, shift):
+    root = near_identity(1300, 2, dtype=dtype)
+    matrix = root @ root.conj().T + shift * np.eye(1300)
+    result = server.result(server.upload(matrix), method="exact")
+    unit, truth = np.linalg.slogdet(matrix)
+    assert result["log_abs_det"] == pytest.approx(truth, abs=1e-8)
+    assert (np.exp(1j * result["phase"]) if dtype is complex else result["sign"]) == pytest.approx(unit)

@@ -21,6 +21,7 @@ MATRIX = np.array([[1500, -0.5, 0], [-0.5, 3, 0], [0, 0, 2]])
         gzip.compress(CLEAN.encode()),
         bz2.compress(CLEAN.encode()),
         CLEAN.encode("utf-8-sig"),
+        ("Stiffness of the deck\n" + CLEAN).encode(),
         CLEAN.replace("a note", "à Orléans").encode("latin-1"),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),

@@ -37,15 +37,15 @@ class Auto(Method):
     name: Literal["auto"]
 
     def plan(self, quotient: Quotient, setting: Setting) -> Plan:
-        least = sum(matrix.least_factorization_seconds for _, matrix in quotient.terms)
+        analysis = sum(matrix.analysis_seconds for _, matrix in quotient.terms)
         sampling = None
-        if least > _QUICK_SECONDS:
+        if analysis > _QUICK_SECONDS:
             # Predicting a sparse factorisation's cost is itself slow, so quick sampling is taken unexamined.
-            sampling = _signed_sampler(quotient, setting, _PILOT_SHARE * least)
-            if sampling and sampling.seconds < 3 * least:
-                return _sampled(sampling, f"ordering the factorisation alone would take {least:.2g} s")
+            sampling = _signed_sampler(quotient, setting, _PILOT_SHARE * analysis)
+            if sampling and sampling.seconds < 3 * analysis:
+                return _sampled(sampling, f"ordering the factorisation alone would take {analysis:.2g} s")
         cost = sum((matrix.factorization_cost() for _, matrix in quotient.terms), Cost(0, 0))
-        if sampling is None and cost.seconds > max(_QUICK_SECONDS, 2 * least):
+        if sampling is None and cost.seconds > max(_QUICK_SECONDS, 2 * analysis):
             sampling = _signed_sampler(quotient, setting, _PILOT_SHARE * cost.seconds)
         fits = cost.memory <= setting.budget.memory and cost.seconds <= max(setting.budget.seconds, _QUICK_SECONDS)
         if fits and (sampling is None or cost.seconds <= sampling.seconds):

@@ -11,7 +11,9 @@ from app.matrices.loaded import Loaded, ReadingOptions
 from app.storage.formats.base import Arrays, Limits, checked_sparse, unreadable
 from app.storage.formats.text import Delimited, Row, is_number, is_text, to_number
 
-_NODE_HEADINGS = re.compile(r"(?i)(source|target|src|dst|from|to|node|vertex|id)[ _]?(node|id)?[ _]?[12ab]?")
+_NODE_HEADINGS = re.compile(r"(?i)(source|target|src|dst|from|to|node|vertex)[ _]?(node|id)?[ _]?[12ab]?|id[12]|[uv]")
+_WEIGHT_HEADINGS = re.compile(r"(?i)w|weights?")
+_OTHER_HEADINGS = re.compile(r"(?i).*(time|date).*|id|type|label")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(\.0*)?")
 
 
@@ -21,7 +23,7 @@ def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     if all(not cells[-1] for _, cells in rows):
         rows = [(number, cells[:-1]) for number, cells in rows]
     rows = _edge_rows(rows, options)
-    width = len(rows[-1][1])
+    width = len(rows[0][1])
     for number, cells in rows:
         if len(cells) != width or width not in (2, 3) or not (cells[0] and cells[1]):
             raise unreadable(f"Line {number} must hold two nodes and, on every line or none, a weight.")
@@ -29,6 +31,9 @@ def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     if not (finite := np.isfinite(weights)).all():
         number, cells = rows[finite.argmin()]
         raise unreadable(f"Line {number}: the weight {quoted(cells[2])} is not a finite number.")
+    for number, cells in rows:
+        if any(not _INTEGER.fullmatch(cell) and is_number(cell) for cell in cells[:2] if not cell.isdecimal()):
+            raise unreadable(f"Line {number} has a fraction for a node. The two nodes come first, then the weight.")
     labels, nodes = number_nodes([cell for _, cells in rows for cell in cells[:2]])
     n, ends = len(labels), nodes.reshape(-1, 2)
     if (pair := first_repeat(ends[:, 0] * n + ends[:, 1])) is not None:
@@ -58,7 +63,7 @@ def _edge_rows(rows: list[Row], options: ReadingOptions) -> list[Row]:
     header = options.header
     if header is None and len(rows) > 1:
         header = any(is_text(first[at]) for at in numeric if at < len(first)) and not any(map(is_number, first))
-        header = header or all(_NODE_HEADINGS.fullmatch(cell) for cell in [*filter(None, first)][:2])
+        header = header or sum(bool(_NODE_HEADINGS.fullmatch(cell)) and len(cell) > 1 for cell in first) == 2
         if not header and not numeric and not set(first[:2]) & {cell for _, cells in rows[1:] for cell in cells[:2]}:
             raise unreadable(
                 f"Line {number} names two nodes that appear nowhere else, so it may be a header. "
@@ -68,7 +73,22 @@ def _edge_rows(rows: list[Row], options: ReadingOptions) -> list[Row]:
     drop = int(indexed if options.index_column is None else options.index_column)
     if header and len(rows) == 1:
         raise unreadable("The edge list has a header and no edges.")
-    return [(number, cells[drop:]) for number, cells in rows[bool(header) :]]
+    rows = [(number, cells[drop:]) for number, cells in rows[bool(header) :]]
+    return _by_headings(rows, first[len(first) - len(rows[0][1]) :], number) if header else rows
+
+
+def _by_headings(rows: list[Row], names: list[str], line: int) -> list[Row]:
+    """Put the nodes first and the weight third, where the header says which they are."""
+    nodes = [at for at, name in enumerate(names) if _NODE_HEADINGS.fullmatch(name)]
+    weights = [at for at, name in enumerate(names) if _WEIGHT_HEADINGS.fullmatch(name)]
+    if len(nodes) != 2:
+        nodes = [at for at in range(len(names)) if at not in weights][:2]
+    others = [at for at, name in enumerate(names) if at not in nodes and not _OTHER_HEADINGS.fullmatch(name)]
+    if len(weights := weights or others) > 1:
+        raise unreadable(f"Line {line} leaves several columns that could be the weight. Name one of them weight.")
+    return [
+        (number, [cells[at] for at in nodes + weights] if len(cells) == len(names) else []) for number, cells in rows
+    ]
 
 
 def _is_title(rows: list[Row], width: int, numeric: list[int]) -> bool:

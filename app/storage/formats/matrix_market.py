@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -21,6 +22,7 @@ _BANNER_WORDS = {
     "field": ("real", "double", "integer", "unsigned-integer", "complex", "pattern"),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
+_MOST_TITLE_LINES = 20
 _CHUNK_CHARACTERS = 2**22
 _FORTRAN_EXPONENTS = str.maketrans("dD", "ee")
 
@@ -73,7 +75,8 @@ def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
 
 def _read_header(text: TextIO) -> _Header:
     lines = ((number, line.strip()) for number, line in enumerate(iter(text.readline, ""), 1) if line.strip())
-    number, banner = next(lines, (1, ""))
+    opening = (line for line in islice(lines, _MOST_TITLE_LINES) if "%matrix" in line[1].lower())
+    number, banner = next(opening, (1, ""))
     words = banner.lower().split()
     if len(words) != 5 or words[0].lstrip("%") != "matrixmarket":
         raise unreadable(

@@ -74,36 +74,42 @@ def _find_layout(opening: list[Row], header: bool | None) -> _Layout:
     body = full[len(full) // 2 :]
     numeric = [at for at in range(width) if sum(is_number(row[at]) - is_text(row[at]) for row in body) > 0]
 
-    def fits(cells: list[str]) -> bool:
-        return len(cells) == width and any(is_number(cells[at]) for at in numeric)
+    def kinds(cells: list[str]) -> tuple[bool, bool]:
+        """Whether a full row has numbers, and whether it has text, where the numbers belong."""
+        at_numbers = [cells[at] for at in numeric] if len(cells) == width else []
+        return any(map(is_number, at_numbers)), any(map(is_text, at_numbers))
 
-    def is_data(cells: list[str]) -> bool:
-        return fits(cells) and not any(is_text(cells[at]) for at in numeric)
-
-    start = next((at for at, (_, cells) in enumerate(opening) if is_data(cells)), None)
+    start = next((at for at, (_, cells) in enumerate(opening) if kinds(cells) == (True, False)), None)
     if start is None:
-        start = next((at for at, (_, cells) in enumerate(opening) if fits(cells)), len(opening) - 1)
-    above = opening[start - 1] if start else None
-    names = _as_names(above[1], width) if above else None
-    if names and above and fits(names) and header is not True:
-        if header is None:
-            raise _ambiguous(above, "it mixes text and numbers")
-        start, names = start - 1, None
-    for number, cells in opening[: start - bool(names)]:
+        start = next((at for at, (_, cells) in enumerate(opening) if kinds(cells)[0]), len(opening) - 1)
+    above = [_as_names(cells, width) for _, cells in opening[:start]]
+    headers = [at for at, names in enumerate(above) if names and kinds(names) == (False, True)]
+    # Whatever follows the header is data, and so is any full row just above the data, however faulty.
+    first = headers[-1] + 1 if headers else start
+    while not headers and first and above[first - 1]:
+        first -= 1
+    for number, cells in opening[: first - bool(headers)]:
         if sum(map(is_number, cells)) > sum(map(is_text, cells)):
             raise unreadable(f"Line {number} has {len(cells)} cells, some of them numbers, above rows of {width}.")
-    if names and header is False:
-        start, names = start - 1, None
-    elif not names and header is not False and (header or _is_numeric_header(opening[start], body, numeric)):
-        if start + 1 == len(opening):
-            raise unreadable("The table has a header and no rows.")
-        start, names = start + 1, opening[start][1]
-    return _Layout(width, opening[start][0], names)
+    if headers:
+        return _Layout(
+            width, *((opening[first - 1][0], None) if header is False else (opening[first][0], above[first - 1]))
+        )
+    names = _as_names(opening[first][1], width)
+    if header is None and names and kinds(names) == (True, True):
+        raise _ambiguous(opening[first], "it mixes text and numbers")
+    if header is None and names:
+        if len(opening[first][1]) < width:
+            raise _ambiguous(opening[first], "it is one cell short")
+        header = _is_numeric_header(opening[first], body, numeric)
+    if header and first + 1 == len(opening):
+        raise unreadable("The table has a header and no rows.")
+    return _Layout(width, opening[first + bool(header)][0], names if header else None)
 
 
 def _as_names(cells: list[str], width: int) -> list[str] | None:
     """None for a title. R leaves the header one short when the rows have names."""
-    if width > 2 and sum(map(bool, cells)) == 1:
+    if width > 2 and sum(map(bool, cells)) == 1 and not any(map(is_number, cells)):
         return None
     if len(cells) == width - 1 and not (len(cells) == 1 and " " in cells[0]):
         return ["", *cells]
