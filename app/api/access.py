@@ -36,7 +36,9 @@ class AccessRule:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             try:
-                scope["state"]["owner"] = self._key_holder(scope) if self._digests else _local_caller(scope)
+                scope.setdefault("state", {})["owner"] = (
+                    self._key_holder(scope) if self._digests else _local_caller(scope)
+                )
             except ProblemError as problem:
                 return await problem_response(problem)(scope, receive, send)
         return await self._app(scope, receive, send)

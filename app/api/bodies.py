@@ -11,8 +11,8 @@ from app.api.service import service_of
 from app.errors import ProblemError
 from app.jobs.tasks import Body
 
-# Checking a body of this size takes well under a millisecond.
-_SMALL_BYTES = 2**15
+# The server itself checks bodies up to this size, which is too small to hold it up.
+_SMALL_BYTES = 2**14
 _WRITE_BYTES = 2**20
 
 

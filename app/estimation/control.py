@@ -7,15 +7,20 @@ import numpy as np
 
 from app.linalg.lanczos import Tridiagonals
 from app.linalg.spectrum import Spectrum
-from app.linalg.types import Array
+from app.linalg.types import EPSILON, Array
 
 _FITTING_DEPTH = 24
 
 
 def moments_of(steps: Tridiagonals) -> Array:
-    """zᵀHʲz for j = 0, 1, 2."""
-    alpha, beta = steps.alpha[0], steps.beta[0]
-    return np.stack([steps.mass, steps.mass * alpha, steps.mass * (alpha**2 + beta**2)])
+    """zᵀHʲz for j = 0 … 4, or up to 2 after a single step."""
+    alpha, beta = steps.alpha, steps.beta
+    moments = [np.ones_like(steps.mass), alpha[0], alpha[0] ** 2 + beta[0] ** 2]
+    if steps.depth > 1:
+        # T²e₁ is (moments[2], middle, β₁β₂).
+        middle = beta[0] * (alpha[0] + alpha[1])
+        moments += [alpha[0] * moments[2] + beta[0] * middle, moments[2] ** 2 + middle**2 + (beta[0] * beta[1]) ** 2]
+    return np.stack([steps.mass * moment for moment in moments])
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,14 @@ class Control:
         return cls(np.zeros(0), np.zeros(0))
 
     @classmethod
-    def fit(cls, spectrum: Spectrum, function: Callable[[Array], Array], forms: Array) -> "Control":
-        """The least-squares fit to f over the pilot's Ritz values, if it lowers the variance of its zᵀf(H)z."""
+    def fit(cls, spectrum: Spectrum, function: Callable[[Array], Array], forms: Array, depth: int = 2) -> "Control":
+        """The least-squares fit to f over the pilot's Ritz values, if it lowers the variance of its zᵀf(H)z.
+
+        Samples will need `depth` steps, which is 1 or 2.
+        """
         if not spectrum.floor:
             return cls.none()
-        traces = np.array([spectrum.n, *spectrum.form.operator.power_traces()[:2]])
+        traces = np.array([spectrum.n, *spectrum.form.operator.power_traces()[: 2 * min(depth, spectrum.steps.depth)]])
         steps = spectrum.steps.leading(_FITTING_DEPTH)
         matrices = np.zeros((len(steps.mass), steps.depth, steps.depth))
         at = np.arange(steps.depth)
@@ -51,5 +59,7 @@ class Control:
         """The part of each probe's error that its moments explain. Its mean is zero."""
         return np.asarray(self.coefficients @ (moments[: len(self.traces)] - self.traces[:, None]))
 
-    def rounding(self, epsilon: float) -> float:
-        return 4 * epsilon * float(np.abs(self.coefficients) @ self.traces)
+    @property
+    def rounding(self) -> float:
+        """From the polynomial's own cancellation. Rounding in H moves it and f(H) alike, and is counted with f."""
+        return 16 * EPSILON * float(np.abs(self.coefficients) @ self.traces)

@@ -42,7 +42,12 @@ class Sampler(ABC):
     def largest_block(self) -> int:
         return max(1, best_width(self.operator.n) // self.draws_per_sample)
 
+    def allows_single(self, allowance: float) -> bool:
+        """Whether single precision, which halves the time of a product, is accurate enough."""
+        return False
+
     def expected_seconds(self, setting: Setting) -> float:
         samples = setting.goal.expected_samples(self.pilot)
-        steps = self.steps_for(setting.goal.allowances(self.pilot, samples)[0])
-        return samples * self.draws_per_sample * steps * self.operator.step_seconds
+        allowance = setting.goal.allowances(self.pilot, samples)[0]
+        seconds = samples * self.draws_per_sample * self.steps_for(allowance) * self.operator.step_seconds
+        return seconds / 2 if self.allows_single(allowance) and self.operator.explicit() else seconds

@@ -23,6 +23,8 @@ logger = logging.getLogger("detserve.pool")
 # A worker watches its own deadline, except inside a factorisation; past this it is killed.
 _GRACE_SECONDS = 2.0
 _RESTART_PAUSE_SECONDS = 1.0
+# By default glibc returns each block of probes to the system, and the next one pays for its pages again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 
 
 @dataclass(eq=False)
@@ -134,7 +136,7 @@ class Pool:
 
     async def _run_worker(self, started: asyncio.Future[None]) -> None:
         # -P and the server's own path keep a stranger's `app` folder in the working directory from being imported.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        environment = _ALLOCATOR | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "app.jobs.worker"),
             stdin=asyncio.subprocess.PIPE,

@@ -1,5 +1,6 @@
 """A worker process: it runs one task at a time, and exits the moment the server's end of its pipe closes."""
 
+import gc
 import logging
 import os
 import pickle
@@ -20,6 +21,8 @@ from app.settings import Settings
 
 logger = logging.getLogger("detserve.worker")
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
 
 def main() -> None:
     # The real standard output carries messages; whatever a library prints goes to the log instead.
@@ -34,11 +37,16 @@ def main() -> None:
 
     settings = inbox.get()
     warm_up()
+    # Readers make millions of small objects and no cycles, so collect between tasks, and skip what start-up made.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     send(Ready())
     while True:
         task = inbox.get()
         send(Accepted())
         send(Finished(_outcome(task, settings, send)))
+        del task
+        gc.collect()
 
 
 def _listen(pipe: BinaryIO, inbox: "queue.SimpleQueue[Any]") -> None:

@@ -1,6 +1,7 @@
 """Dense matrices, through BLAS and LAPACK."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -84,10 +85,15 @@ class DenseMatrix(Explicit):
         return type(self)(entries)
 
     def factorization_cost(self) -> Cost:
-        return dense_factorization_cost(self.n, self.dtype)
+        cost = dense_factorization_cost(self.n, self.dtype)
+        return replace(cost, seconds=cost.seconds / 2) if self._tries_cholesky else cost
+
+    @property
+    def _tries_cholesky(self) -> bool:
+        return self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0
 
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
-        if self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0:
+        if self._tries_cholesky:
             yield self._cholesky(budget)
         yield self._lu()
 
@@ -107,7 +113,7 @@ class DenseMatrix(Explicit):
 
     def _cholesky(self, budget: Budget) -> Factors | None:
         """By panels, because some OpenBLAS builds crash on one threaded call of order 20,000."""
-        lower = np.zeros_like(self.entries)
+        lower = np.zeros(self.entries.shape, self.dtype)
         with threads.blas_threads(self.factorization_cost().seconds):
             for first in range(0, self.n, _PANEL):
                 budget.check_time()

@@ -14,7 +14,6 @@ from app.linalg.types import EPSILON, Array
 SINGULAR_RCOND = 4 * EPSILON
 _STABLE_BACKWARD_ERROR = 256 * EPSILON
 _TEST_VECTORS = 2
-_NEGLIGIBLE_ROUNDING = 1e-3
 
 
 def determinant(matrix: Matrix, budget: Budget) -> Determinant:
@@ -51,11 +50,11 @@ def _of_entries(matrix: Explicit, budget: Budget) -> Determinant:
         return SINGULAR
     budget.require_memory(scaled.matrix.factorization_cost().memory, "The factorisation", "Use a sampling method.")
     first = _factorize(scaled, budget)
-    settled = first.stable and (best_scaled or (first.unit != 0 and first.rounding < _NEGLIGIBLE_ROUNDING))
+    settled = first.stable and (best_scaled or not first.is_doubtful)
     if settled or matrix.stored_values.size * scaling.REBALANCE_BYTES_PER_ENTRY > budget.memory:
         return first
     budget.check_time()
-    scaled = scaling.rebalance(matrix)
+    scaled = scaling.rebalance(matrix, centre=True)
     if scaled is None:
         return SINGULAR
     return max(first, _factorize(scaled, budget), key=lambda found: (found.stable, found.rcond))

@@ -44,6 +44,7 @@ class Explicit(Matrix):
     def __init__(self, entries: Any) -> None:
         self.entries = entries
         self.n, self.dtype = entries.shape[0], entries.dtype
+        self._plain_norms: dict[float, tuple[Array, Array]] = {}
 
     @property
     @abstractmethod
@@ -138,10 +139,16 @@ class Explicit(Matrix):
 
     def line_norms(self, order: float, rows: Array | None = None, columns: Array | None = None) -> tuple[Array, Array]:
         """The 1-, 2- or ∞-norms of the rows and of the columns, after scaling them by `rows` and `columns`."""
+        plain = rows is None and columns is None
+        if plain and order in self._plain_norms:
+            return self._plain_norms[order]
         ones = np.ones(self.n)
         scales = (ones if rows is None else rows, ones if columns is None else columns)
         by_row, by_column = _line_sums(*self._layout(), self.stored_values, *scales, float(order))
-        return (np.sqrt(by_row), np.sqrt(by_column)) if order == 2 else (by_row, by_column)
+        norms = (np.sqrt(by_row), np.sqrt(by_column)) if order == 2 else (by_row, by_column)
+        if plain:
+            self._plain_norms[order] = norms
+        return norms
 
 
 @kernel(

@@ -55,9 +55,6 @@ class Implicit(Matrix):
     @abstractmethod
     def transposed(self) -> "Implicit": ...
 
-    @abstractmethod
-    def in_single_precision(self) -> "Implicit": ...
-
     @cached_property
     def _formed(self) -> Explicit:
         self.budget.require_memory(self.forming.memory, "Forming this matrix", "Use a sampling method.")
@@ -115,9 +112,6 @@ class Shifted(Implicit):
     def transposed(self) -> "Shifted":
         return Shifted(self._base.transposed(), self._scale, self._shift)
 
-    def in_single_precision(self) -> "Shifted":
-        return Shifted(self._base.in_single_precision(), self._scale, self._shift)
-
     @property
     def product_seconds(self) -> float:
         return self._base.product_seconds
@@ -161,7 +155,16 @@ class Shifted(Implicit):
     def closed_form(self) -> Determinant | None:
         if not self._shift:
             return determinant(self._base, self.budget) * of_diagonal(np.array([self._scale])) ** self.n
-        return of_eigenvalues(self._base.eigenvalues(), self._scale, self._shift) if self._uses_eigenvalues else None
+        if not self._uses_eigenvalues:
+            return None
+        found = of_eigenvalues(self._base.eigenvalues(), self._scale, self._shift)
+        return None if found.is_doubtful and affords_factorizing(self, self.budget) else found
+
+
+def affords_factorizing(matrix: Matrix, budget: Budget) -> bool:
+    """Eigenvalues cannot tell an ill-scaled matrix from a singular one, and a factorisation can."""
+    cost = matrix.formed_cost()
+    return cost.memory <= budget.memory and cost.seconds <= budget.seconds / 4
 
 
 def unit_norm(matrix: Matrix) -> tuple[Matrix, float]:

@@ -1,7 +1,7 @@
 """The Jacobian of a network: a chain of layer maps."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -50,17 +50,13 @@ class Chain:
 class Jacobian(Implicit):
     def __init__(self, chain: Chain) -> None:
         self._chain, self._shape, self.budget = chain, chain.shapes[0], chain.budget
-        self.n, self.dtype = math.prod(self._shape), chain.maps[0].weight.dtype
+        self.n, self.dtype = math.prod(self._shape), np.dtype(np.float64)
 
     def recur(self, x: Array, y: Array, terms: Array) -> Array:
         return combine(self._chain.apply(x), x, y, terms)
 
     def transposed(self) -> Implicit:
         return Jacobian(self._chain.transposed())
-
-    def in_single_precision(self) -> Implicit:
-        maps = [replace(layer, weight=layer.weight.astype(np.float32)) for layer in self._chain.maps]
-        return Jacobian(replace(self._chain, maps=maps))
 
     @cached_property
     def product_seconds(self) -> float:

@@ -13,6 +13,7 @@ from app.linalg.types import EPSILON, Array
 if TYPE_CHECKING:
     from app.linalg.explicit import Explicit
 
+_NEGLIGIBLE_ROUNDING = 1e-3
 UNAFFORDABLE = Cost(math.inf, math.inf)
 
 
@@ -24,6 +25,11 @@ class Determinant:
     rounding: float
     rcond: float
     stable: bool = True
+
+    @property
+    def is_doubtful(self) -> bool:
+        """A better scaling might change the answer."""
+        return not self.unit or self.rounding > _NEGLIGIBLE_ROUNDING
 
     def __mul__(self, other: "Determinant") -> "Determinant":
         if not (self.unit and other.unit):
@@ -48,9 +54,6 @@ class Matrix(Operator):
 
     @abstractmethod
     def transposed(self) -> "Matrix": ...
-
-    @abstractmethod
-    def in_single_precision(self) -> "Matrix": ...
 
     @property
     def is_complex(self) -> bool:

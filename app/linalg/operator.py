@@ -42,8 +42,9 @@ class Operator(ABC):
     @abstractmethod
     def transposed(self) -> "Operator": ...
 
-    @abstractmethod
-    def in_single_precision(self) -> "Operator": ...
+    def in_single_precision(self) -> "Operator":
+        """Only stored entries convert: scaling cannot bring an unformed matrix's parts within range."""
+        return self
 
     @property
     @abstractmethod

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching
-from scipy.sparse.linalg import cg, spsolve
+from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching, min_weight_full_bipartite_matching
+from scipy.sparse.linalg import cg
 
 from app.linalg.explicit import Explicit
+from app.linalg.sparse_lu import analyse, with_diagonal_pivots
 from app.linalg.types import Array
 
 # Within this range, products and squares of scale factors stay finite.
 _SAFE_RANGE = 1e140
+_SLACK = 1
+_MOST_FITS, _LEVEL_BITS = 12, 6
+_PINNED_WEIGHT = 100.0
+_MOST_FIT_SECONDS = 2.0
 REBALANCE_BYTES_PER_ENTRY = 120
 
 
@@ -23,7 +28,10 @@ class Scaled:
     matrix: Explicit
     log_factor: float = 0.0
 
-    def by(self, rows: Array, columns: Array) -> "Scaled":
+    def by(self, rows: Array, columns: Array, slack: int = 0) -> "Scaled":
+        """Factors within 2^±slack of 1 are not worth a copy of the matrix."""
+        if all((np.abs(np.log2(factors)) <= slack).all() for factors in (rows, columns)):
+            return self
         removed = float(np.log(rows).sum() + np.log(columns).sum())
         return Scaled(self.matrix.scaled(rows, columns), self.log_factor - removed)
 
@@ -51,7 +59,7 @@ def by_diagonal(matrix: Explicit, *, exactly: bool) -> Scaled | None:
     factors = _inverse_power_of_two(roots) if exactly else 1 / roots
     if matrix.line_norms(math.inf, factors, factors)[0].max() > 2:
         return None
-    return Scaled(matrix).by(factors, factors)
+    return Scaled(matrix).by(factors, factors, _SLACK if exactly else 0)
 
 
 def equilibrate(matrix: Explicit) -> Scaled | None:
@@ -61,8 +69,8 @@ def equilibrate(matrix: Explicit) -> Scaled | None:
         rows = _inverse_power_of_two(largest)
         largest = matrix.line_norms(math.inf, rows)[1]
         if _in_safe_range(largest):
-            return Scaled(matrix).by(rows, _inverse_power_of_two(largest))
-    return None if min(norms.min() for norms in matrix.line_norms(math.inf)) == 0 else rebalance(matrix)
+            return Scaled(matrix).by(rows, _inverse_power_of_two(largest), _SLACK)
+    return None if min(norms.min() for norms in matrix.line_norms(math.inf)) == 0 else rebalance(matrix, centre=False)
 
 
 def to_unit_lines(matrix: Explicit, sweeps: int = 5) -> Scaled | None:
@@ -77,11 +85,12 @@ def to_unit_lines(matrix: Explicit, sweeps: int = 5) -> Scaled | None:
     return scaled.by(rows, columns)
 
 
-def rebalance(matrix: Explicit) -> Scaled | None:
-    """A slower scaling whose outcome does not depend on how the input was scaled. None if structurally singular.
+def rebalance(matrix: Explicit, *, centre: bool) -> Scaled | None:
+    """A slower equilibration that works on exponents, so nothing overflows. None if structurally singular.
 
-    It drops the entries that no term of the determinant uses, centres the exponents of the others by least squares
-    (Curtis and Reid), and renumbers the unknowns, which undoes orders that make pivots grow.
+    It drops the entries that no term of the determinant uses, and renumbers the unknowns, which undoes orders that
+    make pivots grow. With `centre`, it first fits the exponents by least squares (Curtis and Reid): the outcome then
+    does not depend on how the input was scaled.
     """
     n = matrix.n
     entries = _nonzeros(matrix)
@@ -91,7 +100,7 @@ def rebalance(matrix: Explicit) -> Scaled | None:
     used = _within_cycles(entries.row, row_of_column[entries.col], n)
     rows, columns, values = entries.row[used], entries.col[used], entries.data[used]
     exponents = np.frexp(np.maximum(np.abs(values.real), np.abs(values.imag)))[1]
-    shifts = _centring_shifts(rows, n + columns, exponents, 2 * n)
+    shifts = _centring_shifts(rows, n + columns, exponents, 2 * n) if centre else np.zeros(2 * n, np.int64)
     for line in (rows, n + columns):
         largest = np.full(2 * n, np.iinfo(np.int64).min)
         np.maximum.at(largest, line, exponents + shifts[rows] + shifts[n + columns])
@@ -127,15 +136,36 @@ def _within_cycles(sources: Array, targets: Array, n: int) -> Array:
 
 
 def _centring_shifts(rows: Array, columns: Array, exponents: Array, size: int) -> Array:
-    """The integers s that about minimise Σ (exponent + s[row] + s[column])²."""
-    links = sp.csr_array((np.ones(len(rows)), (rows, columns)), (size, size))
+    """Integers s that bring exponent + s[row] + s[column] near 0, for the entries that matter.
+
+    Negligible entries drag a plain fit down and leave others sticking out. Then the entries of the determinant's
+    largest term are pinned at 0, and the pull of those below 0 is capped, ever lower.
+    """
+    shifts, weights = np.zeros(size), np.ones(len(rows))
+    residuals, pinned = exponents.astype(float), None
+    for fit in range(_MOST_FITS):
+        shifts += _least_squares(rows, columns, residuals, weights, size)
+        residuals = exponents + shifts[rows] + shifts[columns]
+        if residuals.max() < _LEVEL_BITS:
+            break
+        if pinned is None:
+            costs = sp.csr_array((np.rint(residuals.max() - residuals) + 1, (rows, columns - size // 2)))
+            pinned = min_weight_full_bipartite_matching(costs)[1][rows] == columns - size // 2
+        pull = _LEVEL_BITS / 2**fit
+        weights = np.where(pinned, _PINNED_WEIGHT, pull / np.maximum(-residuals, pull))
+    return np.asarray(np.rint(shifts), np.int64)
+
+
+def _least_squares(rows: Array, columns: Array, residuals: Array, weights: Array, size: int) -> Array:
+    links = sp.csr_array((weights, (rows, columns)), (size, size))
     links = links + links.T
     degrees = links.sum(axis=1)
     # Adding to all rows what is taken from all columns changes nothing; the slight excess settles it.
     normal = sp.csr_array(links + sp.diags_array(degrees * (1 + 1e-14)))
-    wanted = -np.bincount(rows, exponents, size) - np.bincount(columns, exponents, size)
+    wanted = -np.bincount(rows, weights * residuals, size) - np.bincount(columns, weights * residuals, size)
     shifts, unfinished = cg(normal, wanted, rtol=1e-8, maxiter=200, M=sp.diags_array(1 / degrees))
-    if unfinished:
-        # Slow convergence means a long, thin graph, and those factorise cheaply.
-        shifts = spsolve(sp.csc_array(normal), wanted, permc_spec="MMD_AT_PLUS_A")
-    return np.asarray(np.rint(shifts), np.int64)
+    # Slow convergence suggests a long, thin graph, and those factorise cheaply.
+    if unfinished and (plan := analyse(normal)).cost.seconds < _MOST_FIT_SECONDS:
+        factors = with_diagonal_pivots(normal, plan.order)
+        shifts = factors.solve(wanted) if factors else shifts
+    return np.asarray(shifts)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numba import float64, int32, int64
 
+from app.linalg import threads
 from app.linalg.blocks import finish_lanes, sweep
 from app.linalg.budget import Budget
 from app.linalg.compiled import FLOATS, kernel, reads, writes
@@ -17,6 +18,9 @@ from app.linalg.lanes import LANES, add_product, load, zeros
 from app.linalg.operator import Cost
 from app.linalg.sparse_lu import ORDERING_SECONDS_PER_ENTRY, Elimination, analyse, factorizations
 from app.linalg.types import Array, Entries, Sparse
+
+_SQUARING_SECONDS = 3e-9
+_PILOT_PRODUCTS = 1000
 
 
 class SparseMatrix(Explicit):
@@ -58,6 +62,24 @@ class SparseMatrix(Explicit):
             self.n,
             csr.nnz * 5e-9,
         )
+
+    def power_traces(self) -> tuple[float, ...]:
+        return (*super().power_traces(), *self._higher_traces)
+
+    @cached_property
+    def _higher_traces(self) -> list[float]:
+        """tr A³ and tr A⁴ of a symmetric matrix, unless they cost more than a pilot does."""
+        csr = self.entries
+        seconds = float(np.square(np.diff(csr.indptr), dtype=float).sum()) * _SQUARING_SECONDS
+        if seconds > _PILOT_PRODUCTS * self.product_seconds or not self.is_hermitian:
+            return []
+        # Each piece needs a row of work space, so they are few.
+        traces = sweep(
+            lambda start, stop: _square_rows(start, stop, csr.indptr, csr.indices, csr.data),
+            self.n,
+            min(seconds, 8 * threads.PIECE_SECONDS),
+        )
+        return list(map(float, traces))
 
     def _join(self, quadrants: list[list[Any]]) -> Self:
         joined = sp.block_array(quadrants, format="csr")
@@ -148,3 +170,27 @@ def _compare_with_transpose(
             in_row += values[at] * mirror
         products += in_row
     return np.array([float(differing), products])
+
+
+@kernel((int64, int64, reads(int32), reads(int32), reads(float64)))
+def _square_rows(start: int, stop: int, starts: Array, indices: Array, values: Array) -> Array:
+    """These rows' share of Σ A²∘A and Σ A²∘A². A² is never stored."""
+    square = np.zeros(len(starts) - 1)
+    cubes, fourths = 0.0, 0.0
+    for row in range(start, stop):
+        here = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+        for at in here:
+            middle = np.uint32(indices[at])
+            for onward in range(np.uint64(starts[middle]), np.uint64(starts[middle + 1])):
+                square[np.uint32(indices[onward])] += values[at] * values[onward]
+        cube, fourth = 0.0, 0.0
+        for at in here:
+            cube += square[np.uint32(indices[at])] * values[at]
+        for at in here:
+            middle = np.uint32(indices[at])
+            for onward in range(np.uint64(starts[middle]), np.uint64(starts[middle + 1])):
+                column = np.uint32(indices[onward])
+                fourth += square[column] ** 2
+                square[column] = 0
+        cubes, fourths = cubes + cube, fourths + fourth
+    return np.array([cubes, fourths])

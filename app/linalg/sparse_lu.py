@@ -65,9 +65,13 @@ def _minimum_degree(pattern: Sparse) -> Array:
 def factorizations(matrix: Sparse, order: Array | None, budget: Budget) -> Iterator[Factors | None]:
     """With diagonal pivots in `order`, if one is given, then with partial pivoting."""
     if order is not None:
-        yield _factorize(matrix[order][:, order], order, permc_spec="NATURAL", **_DIAGONAL_PIVOTS)
+        yield with_diagonal_pivots(matrix, order)
         budget.check_time()
     yield _factorize(matrix, np.arange(matrix.shape[0]), permc_spec="COLAMD")
+
+
+def with_diagonal_pivots(matrix: Sparse, order: Array) -> Factors | None:
+    return _factorize(matrix[order][:, order], order, permc_spec="NATURAL", **_DIAGONAL_PIVOTS)
 
 
 def _factorize(permuted: Sparse, order: Array, **options: Any) -> Factors | None:

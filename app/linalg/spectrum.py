@@ -120,10 +120,12 @@ class Spectrum:
     def _single(self) -> Operator:
         return self.form.operator.in_single_precision()
 
+    def allows_single(self, allowance: float) -> bool:
+        return _suits_single_precision(self.form, self.floor) and self.rounding(SINGLE_EPSILON) < allowance / 3
+
     def operator_within(self, allowance: float) -> Operator:
         """H in single precision, if its rounding is a small part of `allowance`."""
-        safe = _suits_single_precision(self.form, self.floor) and self.rounding(SINGLE_EPSILON) < allowance / 3
-        return self._single if safe else self.form.operator
+        return self._single if self.allows_single(allowance) else self.form.operator
 
     def _error_at(self, depth: int) -> float:
         """The pilot's half-width had it stopped there or, with no floor, how much its upper bound fell afterwards."""

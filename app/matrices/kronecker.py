@@ -56,9 +56,6 @@ class KroneckerProduct(Implicit):
     def transposed(self) -> Implicit:
         return KroneckerProduct([factor.transposed() for factor in self._factors], self.budget)
 
-    def in_single_precision(self) -> Implicit:
-        return KroneckerProduct([factor.in_single_precision() for factor in self._factors], self.budget)
-
     @property
     def product_seconds(self) -> float:
         return sum(self.n * (factor.product_seconds / factor.n + 3 * ENTRY_SECONDS) for factor in self._factors)

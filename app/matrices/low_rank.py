@@ -75,11 +75,6 @@ class Updated(Implicit):
     def transposed(self) -> Implicit:
         return replace(self, base=self.base.transposed(), u=self.v, v=self.u)
 
-    def in_single_precision(self) -> Implicit:
-        return replace(
-            self, base=self.base.in_single_precision(), u=self.u.astype(np.float32), v=self.v.astype(np.float32)
-        )
-
     @property
     def product_seconds(self) -> float:
         return self.base.product_seconds + 8 * self.u.size * FLOP_SECONDS + 2 * self.n * ENTRY_SECONDS
@@ -98,11 +93,11 @@ class Updated(Implicit):
 
     def preconditioned(self) -> tuple[Matrix, float] | None:
         base = self.base.explicit()
-        if base is None or base.definite_sign <= 0:
+        if base is None or not ((diagonal := base.diagonal + self.weight * np.square(self.u).sum(axis=1)) > 0).all():
             return None
-        factors = 1 / np.sqrt(base.diagonal)
+        factors = 1 / np.sqrt(diagonal)
         u = self.u * factors[:, None]
-        return replace(self, base=base.scaled(factors, factors), u=u, v=u), float(np.log(base.diagonal).sum())
+        return replace(self, base=base.scaled(factors, factors), u=u, v=u), float(np.log(diagonal).sum())
 
     @property
     def forming(self) -> Forming:

@@ -17,6 +17,7 @@ class JobLoader:
     def __init__(self, settings: Settings, owner: str, limits: Limits) -> None:
         self._settings, self._store, self._limits = settings, MatrixStore(settings, owner), limits
         self._files: dict[tuple[bytes | str, ReadingOptions], Arrays] = {}
+        self._entries_held = 0
 
     def stored(self, matrix_id: str, name: str | None) -> Loaded:
         return self._store.load(matrix_id, name)
@@ -36,5 +37,9 @@ class JobLoader:
                 write(file)
                 file.flush()
                 self._files[source, options] = read_file(Path(file.name), options, self._limits)[1]
+            self._entries_held += sum(loaded.entries.size for loaded in self._files[source, options].values())
+            self._limits.budget.require_memory(
+                16 * self._entries_held, "Holding this job's files", "Upload them instead."
+            )
         arrays = self._files[source, options]
         return list(arrays.values())[choose(list(arrays), name)]

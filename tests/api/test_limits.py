@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import scipy.io
 
 from tests.support.problems import assert_problem
 from tests.support.server import COMMAND, environment, running_server, wait_until
@@ -25,9 +26,10 @@ def test_a_body_past_its_limit_is_refused_and_leaves_nothing(server, route, chun
 
 
 def test_decompression_is_limited(server):
-    archive = io.BytesIO()
+    archive, matlab = io.BytesIO(), io.BytesIO()
+    scipy.io.savemat(matlab, {"A": np.zeros((200, 200))}, do_compression=True)
     np.savez_compressed(archive, np.zeros((200, 200)))
-    for packed in (gzip.compress(b"%%MatrixMarket" + b" " * 10**6), archive.getvalue()):
+    for packed in (gzip.compress(b"%%MatrixMarket" + b" " * 10**6), archive.getvalue(), matlab.getvalue()):
         assert_problem(server.post("/v1/matrices", content=packed), 413, "too_large", "decompresses")
 
 

@@ -125,3 +125,16 @@ def test_a_large_hermitian_matrix_whether_definite_or_not(server, dtype, shift):
     unit, truth = np.linalg.slogdet(matrix)
     assert result["log_abs_det"] == pytest.approx(truth, abs=1e-8)
     assert (np.exp(1j * result["phase"]) if dtype is complex else result["sign"]) == pytest.approx(unit)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("seed", range(20))
+def test_negligible_entries_do_not_mislead_the_scaling(exact, scale, seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.standard_normal((12, 12)) * (rng.random((12, 12)) < 0.15) + np.roll(np.eye(12), 1, axis=0)
+    rows, columns = 10.0 ** rng.uniform(-20, 20, (2, 12))
+    dusted = scale * (matrix + 1e-60 * (rng.random((12, 12)) < 0.3)) * rows[:, None] * columns
+    truth = log_det(matrix) + 12 * math.log(scale) + np.log(rows * columns).sum()
+    result = exact(dusted)
+    assert result["converged"]
+    assert result["log_abs_det"] == pytest.approx(truth, abs=1e-9)

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
+from app.estimation.control import moments_of
 from app.linalg.blocks import coefficients
 from app.linalg.budget import Budget
 from app.linalg.dense import DenseMatrix
@@ -66,3 +67,15 @@ def test_the_predicted_fill_is_superlus():
     plan = analyse(matrix)
     factors = splu(sp.csc_array(matrix[plan.order][:, plan.order]), "NATURAL", 0, options={"SymmetricMode": True})
     assert plan.cost.memory / _BYTES_PER_FILL == np.count_nonzero(factors.L.data)
+
+
+def test_exact_traces_and_the_moments_that_they_control():
+    rng = np.random.default_rng(0)
+    half = sp.random_array((300, 300), density=0.01, rng=rng)
+    matrix = SparseMatrix(half + half.T + sp.eye_array(300))
+    powers = [np.linalg.matrix_power(matrix.to_dense(), power) for power in range(5)]
+    assert matrix.power_traces() == pytest.approx([power.trace() for power in powers[1:]], rel=1e-12)
+    assert SparseMatrix(half).power_traces() == pytest.approx([half.trace(), (half @ half).trace()], rel=1e-12)
+    probes = draw_probes("gaussian", rng, 300, 16, np.float64)
+    expected = [(probes * (power @ probes)).sum(axis=0) for power in powers]
+    np.testing.assert_allclose(moments_of(Lanczos(matrix, probes, Budget(60, 0)).extend(2)), expected, rtol=1e-12)

@@ -176,3 +176,20 @@ def test_shared_probes_make_a_ratio_of_neighbours_cheap(server, method):
     assert covers(together, log_det(above) - log_det(below))
     assert (together["converged"], together["sign"]) == (True, 1)
     assert half_width(together) < half_width(alone) / 20
+
+
+def test_ill_scaled_structures_are_not_mistaken_for_singular(server):
+    wide = np.array([[1e20, 1], [1, 1]])
+    shifted = server.result(affine(kronecker(wide, [[1]]), shift=1))
+    assert shifted["log_abs_det"] == pytest.approx(math.log(2e20))
+    assert server.result(wide, "curves", shift=[1, 2])["log_abs_det"] == pytest.approx(np.log([2e20, 3e20]))
+    spike = low_rank(sp.eye_array(500), 1e10 * np.eye(500, 1))
+    assert covers(server.result(spike, method="slq", **SURE), math.log(1e20))
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_unformed_factors_beyond_single_precision(server, scale):
+    factor = scale * matern(40, 3)
+    result = server.result(kronecker(factor, factor), method="slq", atol=20, **SURE)
+    assert result["converged"]
+    assert covers(result, 80 * log_det(factor))

@@ -12,6 +12,7 @@ from app.linalg import threads
 from app.linalg.budget import Budget
 from app.linalg.determinant import determinant, of_eigenvalues
 from app.linalg.explicit import Explicit
+from app.linalg.implicit import affords_factorizing
 from app.linalg.matrix import SINGULAR
 from app.linalg.types import Array
 
@@ -24,11 +25,14 @@ _COMPLEX_STEP = 1e-30
 
 
 def by_eigenvalues(pencil: Pencil, points: Points, budget: Budget) -> None:
+    """Leaves unanswered the doubtful points that can be factorised."""
     eigenvalues = pencil.matrix.eigenvalues()
     rates = pencil.shift_rate + pencil.scale_rate * eigenvalues
     for at, (shift, scale) in enumerate(zip(pencil.shifts, pencil.scales, strict=True)):
         budget.check_time()
         found = of_eigenvalues(eigenvalues, scale, shift)
+        if found.is_doubtful and affords_factorizing(pencil.matrix, budget):
+            continue
         terms = rates / (shift + scale * eigenvalues)
         points.put_exact(at, found, terms.sum(), found.rounding * np.abs(terms).max(), pencil.matrix.is_complex)
 
@@ -44,7 +48,7 @@ def by_factorizing(pencil: Pencil, points: Points, indices: Array, budget: Budge
         size = abs(shift) + abs(scale) * norm
         if not size < np.inf:
             raise ProblemError("not_finite", f"At point {at} the matrix overflows 64-bit floats.")
-        step = _COMPLEX_STEP * (size / rate if size and rate else 1)
+        step = _COMPLEX_STEP * (min(size / rate, 1e300) if size and rate else 1)
         moved = real.affine(scale + 1j * step * pencil.scale_rate, shift + 1j * step * pencil.shift_rate)
         found = determinant(moved, budget) if size else SINGULAR
         slope = share * found.unit.imag / found.unit.real / step if found.unit.real else np.nan

@@ -48,7 +48,7 @@ class _Point:
                 Control.fit(base, lambda x: 1 / (x + shift), inverses),
             ]
         rounding = self._spectrum.rounding(EPSILON) * np.array([1, 1 / self._spectrum.floor])
-        rounding += [control.rounding(EPSILON) for control in self._controls]
+        rounding += [control.rounding for control in self._controls]
         self.rounding = rounding * np.abs(self._weights) + 8 * EPSILON * np.abs(self._offsets)
 
     def _forms(self, steps: Tridiagonals) -> tuple[Array, Array]:
@@ -105,7 +105,7 @@ class CurveSampler(Sampler):
             lanczos = Lanczos(
                 operator, draw_probes(self._law, copy.deepcopy(rng), operator.n, count, np.float64), self._budget
             )
-            depth = 1
+            depth = 2
             for point in side.points:
                 limits = np.maximum(next(allowed), point.rounding)
                 while ((drawn := point.samples(lanczos.extend(depth)))[1] > limits).any() and depth < self._most_steps:

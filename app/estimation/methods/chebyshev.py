@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpow
 
 from app.errors import ProblemError
 from app.estimation.goal import Setting
@@ -58,12 +59,14 @@ class ChebyshevSampler(HutchinsonSampler):
     """On [a, b], log x = 2 log((√a + √b)/2) − 2 Σ (−r)ᵏ Tₖ/k, where r = (√b − √a)/(√b + √a)."""
 
     def __init__(self, options: Chebyshev, spectrum: Spectrum, setting: Setting) -> None:
-        super().__init__(spectrum, setting, options.variance_reduction)
+        super().__init__(spectrum, setting, options.variance_reduction, least_steps=2)
         self._options = options
         floor, ceiling = spectrum.floor, 1.01 * spectrum.ceiling
         self._middle, self._radius = (ceiling + floor) / 2, (ceiling - floor) / 2
         roots = math.sqrt(ceiling) + math.sqrt(floor)
         self._constant, self._ratio = 2 * math.log(roots / 2), (ceiling - floor) / roots**2
+        # Row j writes Hʲ in Chebyshev polynomials.
+        self._to_powers = np.array([np.pad(chebpow([self._middle, self._radius], j), (0, 4 - j)) for j in range(5)])
 
     def _error(self, degree: int) -> float:
         """A bound on the polynomial's error anywhere in the interval."""
@@ -77,14 +80,15 @@ class ChebyshevSampler(HutchinsonSampler):
         return 2 * steps
 
     def steps_for(self, allowance: float) -> int:
-        return (self._degree(allowance) + 1) // 2
+        return max((self._degree(allowance) + 1) // 2, self.least_steps)
 
     def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
         allowance = allowances.item()
         degree, steps = self._degree(allowance), self.steps_for(allowance)
         operator = self.spectrum.operator_within(allowance / self.form.weight)
         probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)
-        mass, first, second = (moments := self._moments(operator, probes, steps))[:3]
+        moments = self._moments(operator, probes, steps)
+        mass = moments[0]
         if not (np.abs(moments) <= 1.01 * mass).all():
             raise ProblemError(
                 "method_not_applicable",
@@ -92,9 +96,7 @@ class ChebyshevSampler(HutchinsonSampler):
             )
         k = np.arange(1, degree + 1)
         forms = self._constant * mass - (2 * (-self._ratio) ** k / k) @ moments[1 : degree + 1]
-        middle, radius = self._middle, self._radius
-        square = middle**2 * mass + 2 * middle * radius * first + radius**2 * (second + mass) / 2
-        powers = np.stack([mass, middle * mass + radius * first, square])
+        powers = self._to_powers @ moments[:5]
         truncation = self._error(degree) * float(mass[:count].mean())
         block = self.block(forms, powers, count, truncation, steps, float(np.finfo(operator.dtype).eps))
         return replace(block, depth=degree)

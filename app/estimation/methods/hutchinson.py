@@ -11,9 +11,12 @@ from app.linalg.types import Array
 
 
 class HutchinsonSampler(SpectralSampler):
-    def __init__(self, spectrum: Spectrum, setting: Setting, variance_reduction: bool) -> None:
+    def __init__(self, spectrum: Spectrum, setting: Setting, variance_reduction: bool, least_steps: int) -> None:
         super().__init__(spectrum, setting)
-        self.control = Control.fit(spectrum, np.log, spectrum.log_dets) if variance_reduction else Control.none()
+        self.least_steps = least_steps
+        self.control = (
+            Control.fit(spectrum, np.log, spectrum.log_dets, least_steps) if variance_reduction else Control.none()
+        )
         self.pilot = Pilot(self._samples(spectrum.log_dets, moments_of(spectrum.steps)), self.pilot_matvecs)
 
     def _samples(self, forms: Array, moments: Array) -> Array:
@@ -23,7 +26,7 @@ class HutchinsonSampler(SpectralSampler):
         return Block(
             values=self._samples(forms, moments)[:count, None],
             truncation=self.form.weight * truncation,
-            rounding=self.rounding(epsilon) + self.form.weight * self.control.rounding(epsilon),
+            rounding=self.rounding(epsilon) + self.form.weight * self.control.rounding,
             depth=steps,
             matvecs=count * steps * self.form.products_per_step,
         )

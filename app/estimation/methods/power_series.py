@@ -37,7 +37,7 @@ class PowerSeries(SamplingMethod):
     probes: ProbeLaw = "rademacher"
     """The law of the probe vectors."""
     variance_reduction: bool = True
-    """Use the exact tr J and tr J², and drop entries that a triangular structure makes irrelevant."""
+    """Use exact traces for the leading terms, and drop entries that a triangular structure makes irrelevant."""
 
     def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
         try:
@@ -112,14 +112,16 @@ class SeriesSampler(Sampler):
         allowance = max(allowance, EPSILON * self._sensitivity) / self._share
         return self._contraction.terms_for(allowance, self._most_terms)
 
+    def allows_single(self, allowance: float) -> bool:
+        return self.operator.fills_cores and SINGLE_EPSILON * self._sensitivity < allowance / 3
+
     @cached_property
     def _single(self) -> Operator:
         return self.operator.in_single_precision()
 
     def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
         allowance = allowances.item()
-        single = self.operator.fills_cores and SINGLE_EPSILON * self._sensitivity < allowance / 3
-        operator = self._single if single else self.operator
+        operator = self._single if self.allows_single(allowance) else self.operator
         probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)
         head = self.steps_for(allowance)
         lengths = np.full(count, head)

@@ -47,7 +47,7 @@ class SlqDiagnostics(SpectralDiagnostics):
 
 class SlqSampler(HutchinsonSampler):
     def __init__(self, options: Slq, spectrum: Spectrum, setting: Setting) -> None:
-        super().__init__(spectrum, setting, options.variance_reduction)
+        super().__init__(spectrum, setting, options.variance_reduction, 1 if options.steps == 1 else 2)
         self._options, self._rule = options, spectrum.rule(0)
 
     def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:

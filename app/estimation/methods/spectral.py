@@ -64,6 +64,8 @@ def find_spectrum(
 
 
 class SpectralSampler(Sampler):
+    least_steps = 1
+
     def __init__(self, spectrum: Spectrum, setting: Setting) -> None:
         self.spectrum, self.form, self.budget = spectrum, spectrum.form, setting.budget
         self.operator = self.form.operator
@@ -74,6 +76,9 @@ class SpectralSampler(Sampler):
 
     def steps_for(self, allowance: float) -> float:
         return self.spectrum.depth_for(allowance / self.form.weight)
+
+    def allows_single(self, allowance: float) -> bool:
+        return self.spectrum.allows_single(allowance / self.form.weight)
 
     def quadrature(
         self,
@@ -91,7 +96,10 @@ class SpectralSampler(Sampler):
         lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, count, operator.dtype), self.budget)
         first, last = (depth, depth)
         if first == "auto" or last == "auto":
-            first, last = min(spectrum.depth_for(allowance), spectrum.steps.depth), self.most_steps
+            first, last = (
+                max(min(spectrum.depth_for(allowance), spectrum.steps.depth), self.least_steps),
+                self.most_steps,
+            )
         while True:
             found = spectrum.bracket(lanczos.extend(first), rule)
             if first >= last or not allowance < found.half_width < math.inf:

@@ -63,7 +63,7 @@ def read_gwt(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
 
 
 def _declared_and_rows(path: Path, limits: Limits) -> tuple[int, list[Row]]:
-    rows = [(number, line.split()) for number, line in read_lines(path, limits)]
+    rows = [(number, line.split()) for number, line in read_lines(path, limits, bytes_per_character=50)]
     number, header = rows[0] if rows else (1, [""])
     count = header[1] if len(header) > 1 and header[0] == "0" else header[0] if len(header) == 1 else ""
     if not _COUNT.fullmatch(count):

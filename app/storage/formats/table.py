@@ -30,7 +30,7 @@ class _Layout:
 
 
 def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
-    text = Delimited.read(path, options, limits)
+    text = Delimited.read(path, options, limits, bytes_per_character=10)
     layout = _find_layout(list(text.rows(0, _OPENING_ROWS)), options.header)
     values, faults, filled = _read_cells(text, layout)
     names = layout.names or [""] * layout.width

@@ -20,7 +20,6 @@ _NOT_FINITE = frozenset({"", "inf", "infinity", "na", "n/a", "#n/a", "nan", "nul
 _WHITESPACE = " "
 _DELIMITERS = ("\t", ";", "|", ",", _WHITESPACE)
 _SAMPLE_LINES, _SAMPLE_CELLS = 30, 2000
-_BYTES_PER_CHARACTER = 30
 # A spreadsheet's error values and a column named "#" start like comments.
 _COMMENT = re.compile(r"[#%](?![,;\t|]|N/A|DIV/0|VALUE!|REF!|NUM!|NAME\?|NULL!)")
 _SCRAP = re.compile(r"[;\t|]|[0-9] +[-+.0-9]|[0-9],|,[-+.0-9]")
@@ -53,9 +52,9 @@ def is_text(cell: str) -> bool:
     return not is_number(cell) and cell.lower().lstrip("+-") not in _NOT_FINITE
 
 
-def read_lines(path: Path, limits: Limits) -> list[Line]:
+def read_lines(path: Path, limits: Limits, bytes_per_character: int) -> list[Line]:
     """The lines that are not blank, with their numbers."""
-    limits.budget.require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, "Reading this text", "Send .npy or .npz.")
+    limits.budget.require_memory(bytes_per_character * path.stat().st_size, "Reading this text", "Send .npy or .npz.")
     with path.open(encoding="utf-8-sig", errors="replace") as text:
         return [(number, line.rstrip("\n")) for number, line in enumerate(text, 1) if line.strip(" \t\n,;\x1a")]
 
@@ -67,8 +66,8 @@ class Delimited:
     decimal: str
 
     @classmethod
-    def read(cls, path: Path, options: ReadingOptions, limits: Limits) -> "Delimited":
-        lines = read_lines(path, limits)
+    def read(cls, path: Path, options: ReadingOptions, limits: Limits, bytes_per_character: int) -> "Delimited":
+        lines = read_lines(path, limits, bytes_per_character)
         if lines and re.fullmatch(r'"?sep=."?', lines[0][1].strip()):
             del lines[0]
         data = [line for line in lines if not _COMMENT.match(line[1].lstrip())]
