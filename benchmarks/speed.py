@@ -47,14 +47,14 @@ def time_to_accuracy(server, name, matrix, truth, peer="", **fields):
         ", ".join(sorted({f"`{result['method']}`" for _, result in runs})),
         f"{median(seconds for seconds, _ in runs):.2f}",
         f"{max(abs(result['log_abs_det'] - truth) for _, result in runs):.2g}",
-        f"{max(half_width(result) for _, result in runs):.2g}",
+        f"{max(half_width(result) for _, result in runs):.3g}",
         peer,
     )
 
 
 def beside_lapack(server, name, spec, matrix, **fields):
     runs = [timed(log_det, matrix) for _ in range(REPEATS)]
-    return time_to_accuracy(server, name, spec, runs[0][1], f"LU {median(run[0] for run in runs):.3f}", **fields)
+    return time_to_accuracy(server, name, spec, runs[0][1], f"LU {median(run[0] for run in runs):.2g}", **fields)
 
 
 def workloads(server, shared, grid3d, grid3d_truth):

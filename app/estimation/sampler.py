@@ -7,7 +7,6 @@ import numpy as np
 from app.estimation.goal import Pilot, Setting
 from app.estimation.results import Diagnostics, Notice
 from app.estimation.tally import Block, MeanTally, Tally
-from app.linalg.blocks import best_width
 from app.linalg.operator import Operator
 from app.linalg.types import Array
 
@@ -40,7 +39,7 @@ class Sampler(ABC):
 
     @property
     def largest_block(self) -> int:
-        return max(1, best_width(self.operator.n) // self.draws_per_sample)
+        return max(1, self.operator.block_width // self.draws_per_sample)
 
     def allows_single(self, allowance: float) -> bool:
         """Whether single precision, which halves the time of a product, is accurate enough."""

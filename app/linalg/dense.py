@@ -23,6 +23,8 @@ _ENTRY_PASS_SECONDS = 2e-9
 _LARGEST_FORMED_GRAM = 2048
 _LEAST_CHOLESKY_ORDER = 256
 _PANEL = 1024
+# BLAS repacks the matrix for every product, and a narrower block does not repay that.
+_NARROWEST_BLOCK = 64
 _TILE = 32
 
 
@@ -49,6 +51,10 @@ class DenseMatrix(Explicit):
     @property
     def product_seconds(self) -> float:
         return self.entries.nbytes * FLOP_SECONDS / 2
+
+    @property
+    def block_width(self) -> int:
+        return max(super().block_width, _NARROWEST_BLOCK)
 
     @property
     def stored_values(self) -> Array:

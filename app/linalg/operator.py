@@ -68,9 +68,13 @@ class Operator(ABC):
         return None
 
     @property
+    def block_width(self) -> int:
+        return best_width(self.n)
+
+    @property
     def step_seconds(self) -> float:
         """The modelled time of one step of an iteration, for each vector of a full block."""
-        return self.product_seconds + 2 * self.n * ENTRY_SECONDS + _CALL_SECONDS / best_width(self.n)
+        return self.product_seconds + 2 * self.n * ENTRY_SECONDS + _CALL_SECONDS / self.block_width
 
     def steps_within(self, seconds: float) -> int:
         """How many steps the narrowest block can take in a modelled time."""

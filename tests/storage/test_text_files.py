@@ -42,6 +42,7 @@ def labelled(header, labels, delimiter=","):
         "# a b c\n% more\n" + CLEAN,
         "Stiffness, 2024\n\na,b,c\n" + CLEAN,
         "Stiffness,,\n" + CLEAN,
+        "Deck stiffness\n" + CLEAN.replace(",", " "),
         "Run number 7\na b c\n" + CLEAN.replace(",", " "),
         labelled(",0,1,2", "012"),
         labelled("Unnamed: 0,a,b,c", "012"),
@@ -65,6 +66,14 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(server, text):
 def test_an_ambiguous_table_names_the_option_that_settles_it(server, text, option, mention):
     assert_problem(server.post("/v1/matrices", content=text), 422, "unreadable_file", "Line 1", mention)
     np.testing.assert_array_equal(read_back(server, text.encode(), **option)[:2], MATRIX[:2])
+
+
+def test_a_short_title_does_not_turn_the_first_column_into_an_index(server):
+    np.testing.assert_array_equal(read_back(server, b"Sites\n1.5,2\n3,4.5"), [[1.5, 2], [3, 4.5]])
+    unclear = b"depth\n7 1.5\n9 2.5"
+    assert_problem(server.post("/v1/matrices", content=unclear), 422, "unreadable_file", "Line 1", "index_column")
+    np.testing.assert_array_equal(read_back(server, unclear, index_column=True), [[1.5], [2.5]])
+    np.testing.assert_array_equal(read_back(server, unclear, index_column=False), [[7, 1.5], [9, 2.5]])
 
 
 def test_a_first_row_that_counts_can_be_data(server):
@@ -141,6 +150,7 @@ def test_edge_lists(server, text):
         ("0 1 2\n1 0 3\n", "Line 2 mirrors the edge of line 1"),
         ("0 1\n1 2\n0 1\n", "Line 3 repeats the edge of line 1"),
         ("0 1 2\n1 2\n2 3 1\n", "Line 2"),
+        ('"', "Line 1"),
         ("0.5 0 1\n1.5 1 2\n", "Line 1 has a fraction for a node"),
         ("0 1 2\n1 2 x\n", "Line 2: the weight 'x'"),
         ("person friend\nann bob\nbob cy\n", "header=true"),

@@ -1,36 +1,29 @@
-"""A curve's request and result, and the choice among the ways to find it."""
+"""A curve's request and result."""
 
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from app.errors import ProblemError
-from app.estimation.curves.direct import COMPLEX_STEP_COST, by_eigenvalues, by_factorizing
-from app.estimation.curves.interpolation import FIRST_DEGREE, by_interpolation
+from app.estimation.curves.direct import by_eigenvalues, by_factorizing
+from app.estimation.curves.interpolation import by_interpolation
 from app.estimation.curves.pencil import Pencil, Points
+from app.estimation.curves.planning import ExactWay, choose_way
 from app.estimation.curves.sampling import CurveSampler
 from app.estimation.goal import Goal, Setting
 from app.estimation.methods import MethodSpec
 from app.estimation.methods.auto import Auto
-from app.estimation.methods.slq import Slq
 from app.estimation.request import JobRequest, Report
 from app.estimation.results import Columns, Notice, Result
 from app.estimation.runner import BELOW_ROUNDING, OUT_OF_TIME, Run
 from app.linalg.budget import OutOfTimeError
-from app.linalg.matrix import ONE, UNAFFORDABLE
-from app.linalg.operator import Cost
-from app.linalg.spectrum import IndefiniteError
+from app.linalg.matrix import ONE
 from app.linalg.types import EPSILON, Array
 from app.matrices import MatrixSpec
 from app.matrices.arrays import Numbers
 from app.matrices.base import Sources
 
 MOST_POINTS = 10_000
-# Below this, no pilot is run to see whether sampling would be quicker.
-_QUICK_SECONDS = 10.0
 # Where a sampled slope passes through zero, its tolerance is taken relative to this share of the steepest.
 _FLATTEST_SLOPE = 0.01
 
@@ -85,52 +78,22 @@ class CurveRequest(JobRequest):
         return self
 
     def run(self, sources: Sources, report: Report) -> CurveResult:
-        plain = Slq(name="slq", preconditioner="none")
-        if self.method.name not in ("auto", "exact") and not (
-            isinstance(self.method, Slq) and self.method.steps == "auto" and self.method.preconditioner != "jacobi"
-        ):
-            raise ProblemError(
-                "method_not_applicable", "A curve takes auto, exact, or slq without fixed steps or a preconditioner."
-            )
         matrix = self.matrix.build(sources, similar=True)
         pencil = (
             Pencil.over_shift(matrix, np.asarray(self.shift)) if self.rho is None else Pencil.over_rho(matrix, self.rho)
         )
         shared = {name: getattr(self, name) for name in _SampledGoal.model_fields}
         setting = Setting.of(_SampledGoal(**shared | {"trace_points": 0}), sources.budget)
-        if isinstance(self.method, Slq):
-            return self._sample(pencil, _sampler(pencil, self.method, setting), setting, report)
-        costs = self._exact_costs(pencil, setting)
-        way = min(costs, key=lambda name: costs[name].seconds)
-        if self.method.name == "auto" and costs[way].seconds > _QUICK_SECONDS and matrix.is_hermitian:
-            with suppress(ProblemError):
-                brief = replace(setting, pilot_seconds=min(setting.pilot_seconds, costs[way].seconds / 16))
-                sampler = _sampler(pencil, plain, brief)
-                complete = len(sampler.indices) == np.count_nonzero(pencil.scales)
-                too_slow = costs[way].seconds > sources.budget.seconds
-                if costs[way] is UNAFFORDABLE or (
-                    complete and (too_slow or sampler.expected_seconds(setting) < costs[way].seconds)
-                ):
-                    return self._sample(pencil, sampler, setting, report)
-        return self._solve(pencil, way, setting)
+        way = choose_way(pencil, self.method, setting)
+        return self._solve(pencil, way, setting) if isinstance(way, str) else self._sample(pencil, way, setting, report)
 
-    def _exact_costs(self, pencil: Pencil, setting: Setting) -> dict[str, Cost]:
-        count = COMPLEX_STEP_COST * len(pencil.shifts)
-        count = min(count, 3 * FIRST_DEGREE) if self.method.name == "auto" else count
-        one = pencil.matrix.formed_cost()
-        costs = {
-            "factorizations": Cost(count * one.seconds, one.memory),
-            "eigenvalues": pencil.matrix.eigenvalue_cost(),
-        }
-        return {way: cost if cost.memory <= setting.budget.memory else UNAFFORDABLE for way, cost in costs.items()}
-
-    def _solve(self, pencil: Pencil, way: str, setting: Setting) -> CurveResult:
+    def _solve(self, pencil: Pencil, way: ExactWay, setting: Setting) -> CurveResult:
         points, budget = Points(len(pencil.shifts)), setting.budget
         method, timed_out = "exact", False
         try:
             if way == "eigenvalues":
                 by_eigenvalues(pencil, points, budget)
-            elif self.method.name == "auto":
+            elif way == "interpolation":
                 by_interpolation(pencil, points, self._tolerances, budget)
                 method = "interpolation" if len(points.unanswered) < len(pencil.shifts) else method
             if len(points.unanswered):
@@ -190,13 +153,3 @@ class CurveRequest(JobRequest):
             **Columns.fields_from(*columns, self.confidence),
             **fields,
         )
-
-
-def _sampler(pencil: Pencil, options: Slq, setting: Setting) -> CurveSampler:
-    with suppress(IndefiniteError):
-        if pencil.matrix.is_hermitian:
-            return CurveSampler(pencil, options.probes, options.variance_reduction, setting)
-    raise ProblemError(
-        "method_not_applicable",
-        "On a curve, slq needs a Hermitian M and some point at which the matrix is positive definite. Use auto.",
-    )

@@ -16,7 +16,7 @@ from app.estimation.methods.spectral import PreconditionerChoice, SpectralDiagno
 from app.estimation.results import Notice
 from app.estimation.tally import Block, Tally
 from app.estimation.weights import Tails, WeightTally
-from app.linalg.blocks import best_width, coefficients, column_dots, padded, zeros_like
+from app.linalg.blocks import coefficients, column_dots, padded, zeros_like
 from app.linalg.dense import DenseMatrix
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix
@@ -101,7 +101,7 @@ class IdentitySampler(SpectralSampler):
 
     def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
         allowance = allowances.item()
-        draws, width = count * self.draws_per_sample, best_width(self.operator.n)
+        draws, width = count * self.draws_per_sample, self.operator.block_width
         pieces = [self._lengths(rng, min(width, draws - done), allowance) for done in range(0, draws, width)]
         lengths, errors, depths, epsilons = zip(*pieces, strict=True)
         logs = self.log_weights(rng, np.concatenate(lengths))

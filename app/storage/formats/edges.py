@@ -20,7 +20,7 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(\.0*)?")
 def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     text = Delimited.read(path, options, limits, bytes_per_character=50)
     rows = list(text.rows())
-    if all(not cells[-1] for _, cells in rows):
+    if all(len(cells) > 1 and not cells[-1] for _, cells in rows):
         rows = [(number, cells[:-1]) for number, cells in rows]
     rows = _edge_rows(rows, options)
     width = len(rows[0][1])

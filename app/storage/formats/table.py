@@ -31,7 +31,7 @@ class _Layout:
 
 def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     text = Delimited.read(path, options, limits, bytes_per_character=10)
-    layout = _find_layout(list(text.rows(0, _OPENING_ROWS)), options.header)
+    layout = _find_layout(list(text.rows(0, _OPENING_ROWS)), options)
     values, faults, filled = _read_cells(text, layout)
     names = layout.names or [""] * layout.width
     # Delimiters at the ends of every line make columns that hold nothing at all.
@@ -61,8 +61,9 @@ def _counts_rows(column: Array) -> bool:
     return len(column) > 2 and column[0] in (0, 1) and bool((np.diff(column) == 1).all())
 
 
-def _find_layout(opening: list[Row], header: bool | None) -> _Layout:
+def _find_layout(opening: list[Row], options: ReadingOptions) -> _Layout:
     """Step over title lines to the header, if there is one, and the first row of data."""
+    header = options.header
     with_numbers = [cells for _, cells in opening if any(map(is_number, cells))]
     if not with_numbers:
         raise unreadable(
@@ -83,6 +84,8 @@ def _find_layout(opening: list[Row], header: bool | None) -> _Layout:
     if start is None:
         start = next((at for at, (_, cells) in enumerate(opening) if kinds(cells)[0]), len(opening) - 1)
     above = [_as_names(cells, width) for _, cells in opening[:start]]
+    if start and len(opening[start - 1][1]) == width - 1 and above[-1] and not kinds(above[-1])[0]:
+        above[-1] = above[-1] if _has_row_names(opening[start - 1], opening[start:], options.index_column) else None
     headers = [at for at, names in enumerate(above) if names and kinds(names) == (False, True)]
     # Whatever follows the header is data, and so is any full row just above the data, however faulty.
     first = headers[-1] + 1 if headers else start
@@ -111,9 +114,24 @@ def _as_names(cells: list[str], width: int) -> list[str] | None:
     """None for a title. R leaves the header one short when the rows have names."""
     if width > 2 and sum(map(bool, cells)) == 1 and not any(map(is_number, cells)):
         return None
-    if len(cells) == width - 1 and not (len(cells) == 1 and " " in cells[0]):
+    if len(cells) == width - 1:
         return ["", *cells]
     return cells if len(cells) == width else None
+
+
+def _has_row_names(short: Row, rows: list[Row], index_column: bool | None) -> bool:
+    """Whether a line that is one cell short is R's header, and not a title that happens to have so many words."""
+    labels = [cells[0] for _, cells in rows]
+    if index_column is not None:
+        return index_column
+    if all(map(is_text, labels)) or labels == [str(number) for number in range(1, len(labels) + 1)]:
+        return True
+    if all(map(str.isdecimal, labels)) and len(set(labels)) == len(labels):
+        raise unreadable(
+            f"Line {short[0]} is one cell short, so it may be a title, or a header above rows that have names. "
+            "Read the file with index_column=false or index_column=true."
+        )
+    return False
 
 
 def _is_numeric_header(row: Row, body: list[list[str]], numeric: list[int]) -> bool:
