@@ -5,13 +5,12 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from tests.support.calibration import covers
+from tests.support.calibration import SURE, covers
 from tests.support.families import grid, matern
 from tests.support.problems import assert_problem
 from tests.support.specs import affine, file, kronecker, laplacian, ratio, row_standardized
 
 SAMPLERS = ("slq", "chebyshev", "sphere", "inverse_sphere", "importance")
-SURE = {"confidence": 0.999, "seed": 1}
 
 
 def ring(n):

@@ -9,8 +9,6 @@ from app.linalg.lanczos import Tridiagonals
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import EPSILON, Array
 
-_FITTING_DEPTH = 24
-
 
 def moments_of(steps: Tridiagonals) -> Array:
     """zᵀHʲz for j = 0 … 4, or up to 2 after a single step."""
@@ -41,18 +39,12 @@ class Control:
         if not spectrum.floor:
             return cls.none()
         traces = np.array([spectrum.n, *spectrum.form.operator.power_traces()[: 2 * min(depth, spectrum.steps.depth)]])
-        steps = spectrum.steps.leading(_FITTING_DEPTH)
-        matrices = np.zeros((len(steps.mass), steps.depth, steps.depth))
-        at = np.arange(steps.depth)
-        matrices[:, at, at] = steps.alpha.T
-        matrices[:, at[1:], at[:-1]] = steps.beta[:-1].T
-        values, vectors = np.linalg.eigh(matrices)
-        nodes, roots = np.maximum(values.ravel(), spectrum.floor), np.abs(vectors[:, 0].ravel())
+        nodes, roots = spectrum.ritz_pairs
         design = np.vander(nodes, len(traces), increasing=True) * roots[:, None]
         lengths = np.linalg.norm(design, axis=0)
         # The cut-off keeps the coefficients, and so their rounding, modest when the spectrum is one tight cluster.
         fitted = cls(np.linalg.lstsq(design / lengths, function(nodes) * roots, rcond=1e-4)[0] / lengths, traces)
-        remainder = forms - fitted.noise(moments_of(steps))
+        remainder = forms - fitted.noise(moments_of(spectrum.steps))
         return fitted if remainder.std() < forms.std() else cls.none()
 
     def noise(self, moments: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +46,11 @@ class Operator(ABC):
     def in_single_precision(self) -> "Operator":
         """Only stored entries convert: scaling cannot bring an unformed matrix's parts within range."""
         return self
+
+    @cached_property
+    def single(self) -> "Operator":
+        """One copy in single precision, which the pilot and the samples share."""
+        return self.in_single_precision()
 
     @property
     @abstractmethod

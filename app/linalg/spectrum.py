@@ -21,6 +21,7 @@ from app.linalg.types import EPSILON, SINGLE_EPSILON, Array
 HIDDEN_EIGENVALUES = 0.05
 MOST_STEPS = 100_000
 _FLOOR_MARGIN = 0.9
+_RITZ_DEPTH = 24
 _SMALLEST_SINGLE_PRECISION_ORDER = 128
 
 
@@ -86,6 +87,17 @@ class Spectrum:
         moved = replace(self.form, floor=self.floor + shift, ceiling=self.form.ceiling + shift)
         return Spectrum(moved, self.steps.shifted(shift))
 
+    @cached_property
+    def ritz_pairs(self) -> tuple[Array, Array]:
+        """The nodes of all the probes' early Gauss rules, and the square roots of their weights."""
+        steps = self.steps.leading(_RITZ_DEPTH)
+        matrices = np.zeros((len(steps.mass), steps.depth, steps.depth))
+        at = np.arange(steps.depth)
+        matrices[:, at, at] = steps.alpha.T
+        matrices[:, at[1:], at[:-1]] = steps.beta[:-1].T
+        values, vectors = np.linalg.eigh(matrices)
+        return np.maximum(values.ravel(), self.floor), np.abs(vectors[:, 0].ravel())
+
     def rule(self, power: float) -> PowerRule:
         return PowerRule.build(power, self.centre, self.floor or resolution(self.form), self.form.ceiling)
 
@@ -116,16 +128,12 @@ class Spectrum:
         """An estimate of the rounding error of log det H at this machine precision."""
         return 4 * epsilon * self._sensitivity + self.n * (RULE_ERROR + 4 * EPSILON * abs(math.log(self.centre)))
 
-    @cached_property
-    def _single(self) -> Operator:
-        return self.form.operator.in_single_precision()
-
     def allows_single(self, allowance: float) -> bool:
         return _suits_single_precision(self.form, self.floor) and self.rounding(SINGLE_EPSILON) < allowance / 3
 
     def operator_within(self, allowance: float) -> Operator:
         """H in single precision, if its rounding is a small part of `allowance`."""
-        return self._single if self.allows_single(allowance) else self.form.operator
+        return self.form.operator.single if self.allows_single(allowance) else self.form.operator
 
     def _error_at(self, depth: int) -> float:
         """The pilot's half-width had it stopped there or, with no floor, how much its upper bound fell afterwards."""
@@ -161,7 +169,7 @@ def survey(
 
     With `sharp_floor`, a proved floor does not end the search, for it may lie far below the smallest eigenvalue.
     """
-    operator = form.operator.in_single_precision() if _suits_single_precision(form, form.floor) else form.operator
+    operator = form.operator.single if _suits_single_precision(form, form.floor) else form.operator
     lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, LANES, operator.dtype), budget)
     depth = 1
     while True:

@@ -63,12 +63,11 @@ class Loaded:
 
     def select(self, columns: list[int | str]) -> Entries:
         positions = [self._position(column) for column in columns]
-        for position in positions if self.table else ():
-            if self.table and (fault := self.table.faults[position]):
-                raise ProblemError(
-                    "not_finite" if fault.endswith(NOT_FINITE) else "unreadable_file",
-                    f"{fault}. Mend it, or leave the column out with a kernel's columns or with index_column=true.",
-                )
+        if self.table and (fault := next(filter(None, (self.table.faults[at] for at in positions)), None)):
+            raise ProblemError(
+                "not_finite" if fault.endswith(NOT_FINITE) else "unreadable_file",
+                f"{fault}. Mend it, or leave the column out with a kernel's columns or with index_column=true.",
+            )
         return self.entries if positions == list(range(self.entries.shape[1])) else self.entries[:, positions].copy()
 
     def _position(self, column: int | str) -> int:

@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from tests.support.calibration import covers
+from tests.support.calibration import SURE, covers
 from tests.support.families import log_det, near_identity
 from tests.support.problems import assert_problem
 from tests.support.server import running_server
-
-SURE = {"confidence": 0.999, "seed": 1}
 
 
 def cube(side, shift, skew=0.0):

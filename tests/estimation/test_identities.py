@@ -7,11 +7,10 @@ import scipy.sparse as sp
 import scipy.stats
 
 from app.estimation.methods.density import Density
-from tests.support.calibration import covers, half_width, over_seeds
+from tests.support.calibration import SURE, covers, half_width, over_seeds
 from tests.support.families import log_det, near_identity
 
 IDENTITIES = ["sphere", "inverse_sphere", "importance"]
-SURE = {"confidence": 0.999, "seed": 1}
 DENSITIES = [
     None,
     {"family": "gaussian", "scale": 0.5},

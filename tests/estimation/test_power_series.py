@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from tests.support.calibration import covers, half_width
+from tests.support.calibration import SURE, covers, half_width
 from tests.support.families import log_det, near_identity, predicted_variance, with_spectrum
 from tests.support.problems import assert_problem
 
 ROTATION = np.linalg.qr(np.random.default_rng(0).standard_normal((20, 20)))[0]
 SHEARED = np.diag(np.linspace(-0.99, 0.99, 20)) + 30 * np.eye(20, k=19)
-SURE = {"confidence": 0.999, "seed": 1}
 
 
 def series(**options):

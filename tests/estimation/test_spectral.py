@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from tests.support.calibration import covers, ends, half_width
+from tests.support.calibration import SURE, covers, ends, half_width
 from tests.support.families import grid, log_det, matern, with_spectrum
 from tests.support.problems import assert_problem
 
 SPECTRAL = ["slq", "chebyshev", "sphere", "inverse_sphere", "importance"]
-SURE = {"confidence": 0.999, "seed": 1}
 
 
 @pytest.mark.parametrize("method", SPECTRAL)

@@ -7,14 +7,13 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import gamma, kv
 
-from tests.support.calibration import covers, half_width
+from tests.support.calibration import SURE, covers, half_width
 from tests.support.families import grid, log_det, matern, near_identity
 from tests.support.problems import assert_problem
 from tests.support.specs import affine, file, kronecker, laplacian, low_rank, ratio, row_standardized
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.standard_normal((300, 3))
-SURE = {"confidence": 0.999, "seed": 1}
 
 
 def kernel(points=None, **fields):

@@ -8,6 +8,8 @@ import numpy as np
 
 from tests.support.families import as_contraction, log_det
 
+# For a test that needs one interval to cover.
+SURE = {"confidence": 0.999, "seed": 1}
 METHODS = {
     "slq": {"name": "slq"},
     "slq, plain": {"name": "slq", "preconditioner": "none", "variance_reduction": False, "probes": "gaussian"},

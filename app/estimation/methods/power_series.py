@@ -1,4 +1,3 @@
-from functools import cached_property
 from itertools import islice
 from typing import Literal
 
@@ -14,7 +13,6 @@ from app.linalg.blocks import column_dots
 from app.linalg.contraction import MOST_TERMS, NoContractionError, find_contraction, powers
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix, affine_traces
-from app.linalg.operator import Operator
 from app.linalg.probes import ProbeLaw, draw_probes
 from app.linalg.scaling import decouple
 from app.linalg.types import EPSILON, SINGLE_EPSILON, Array
@@ -115,13 +113,9 @@ class SeriesSampler(Sampler):
     def allows_single(self, allowance: float) -> bool:
         return self.operator.fills_cores and SINGLE_EPSILON * self._sensitivity < allowance / 3
 
-    @cached_property
-    def _single(self) -> Operator:
-        return self.operator.in_single_precision()
-
     def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
         allowance = allowances.item()
-        operator = self._single if self.allows_single(allowance) else self.operator
+        operator = self.operator.single if self.allows_single(allowance) else self.operator
         probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)
         head = self.steps_for(allowance)
         lengths = np.full(count, head)

@@ -94,17 +94,16 @@ class SpectralSampler(Sampler):
         allowance = max(allowance / self.form.weight, spectrum.rounding(EPSILON))
         operator = spectrum.operator_within(allowance)
         lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, count, operator.dtype), self.budget)
-        first, last = (depth, depth)
-        if first == "auto" or last == "auto":
-            first, last = (
-                max(min(spectrum.depth_for(allowance), spectrum.steps.depth), self.least_steps),
-                self.most_steps,
-            )
+        if depth == "auto":
+            steps = max(min(spectrum.depth_for(allowance), spectrum.steps.depth), self.least_steps)
+            most = self.most_steps
+        else:
+            steps = most = depth
         while True:
-            found = spectrum.bracket(lanczos.extend(first), rule)
-            if first >= last or not allowance < found.half_width < math.inf:
+            found = spectrum.bracket(lanczos.extend(steps), rule)
+            if steps >= most or not allowance < found.half_width < math.inf:
                 return found, float(np.finfo(operator.dtype).eps)
-            first = min(deeper(first), last)
+            steps = min(deeper(steps), most)
 
     def rounding(self, epsilon: float) -> float:
         return self.form.weight * self.spectrum.rounding(epsilon) + 8 * EPSILON * abs(self.form.log_factor)

@@ -45,8 +45,9 @@ def read_gal(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
 def read_gwt(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     """Each line has a unit's id, a neighbour's id and the weight."""
     n, rows = _declared_and_rows(path, limits)
-    for number, cells in rows:
-        if len(cells) != 3 or not math.isfinite(to_number(cells[2], ".")) or "," in cells[2]:
+    weights = np.array([to_number(cells[-1], ".") for _, cells in rows])
+    for (number, cells), weight in zip(rows, weights, strict=True):
+        if len(cells) != 3 or not math.isfinite(weight) or "," in cells[2]:
             raise unreadable(f"Line {number} of this GWT file must hold two ids and a weight with a decimal point.")
     mentions = [cell for _, cells in rows for cell in cells[:2]]
     labels, nodes = number_nodes(mentions)
@@ -58,7 +59,6 @@ def read_gwt(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     # Units with no neighbours go unmentioned. Where the ids are plainly positions, those units keep theirs.
     if labels and all(map(_COUNT.fullmatch, labels)) and int(labels[-1]) < n + (base := int(labels[0] != "0")):
         nodes = np.array(labels, np.int64)[nodes] - base
-    weights = np.array([to_number(cells[2], ".") for _, cells in rows])
     return _weights(n, np.array([number for number, _ in rows]), nodes[::2], nodes[1::2], weights)
 
 
