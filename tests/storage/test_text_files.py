@@ -151,6 +151,7 @@ def test_edge_lists(server, text):
         ("0 1\n1 2\n0 1\n", "Line 3 repeats the edge of line 1"),
         ("0 1 2\n1 2\n2 3 1\n", "Line 2"),
         ('"', "Line 1"),
+        ("from,to,travel_time\n0,1,2.5\n1,2,4\n", "'travel_time' may or may not be the weight"),
         ("0.5 0 1\n1.5 1 2\n", "Line 1 has a fraction for a node"),
         ("0 1 2\n1 2 x\n", "Line 2: the weight 'x'"),
         ("person friend\nann bob\nbob cy\n", "header=true"),

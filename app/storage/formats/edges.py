@@ -13,7 +13,9 @@ from app.storage.formats.text import Delimited, Row, is_number, is_text, to_numb
 
 _NODE_HEADINGS = re.compile(r"(?i)(source|target|src|dst|from|to|node|vertex)[ _]?(node|id)?[ _]?[12ab]?|id[12]|[uv]")
 _WEIGHT_HEADINGS = re.compile(r"(?i)w|weights?")
-_OTHER_HEADINGS = re.compile(r"(?i).*(time|date).*|id|type|label")
+_OTHER_HEADINGS = re.compile(r"(?i)timestamp|date(time)?|id|type|label")
+# A travel time is a weight, and the time of an event is not.
+_UNCLEAR_HEADINGS = re.compile(r"(?i).*(time|date).*")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(\.0*)?")
 
 
@@ -86,6 +88,10 @@ def _by_headings(rows: list[Row], names: list[str], line: int) -> list[Row]:
     others = [at for at, name in enumerate(names) if at not in nodes and not _OTHER_HEADINGS.fullmatch(name)]
     if len(weights := weights or others) > 1:
         raise unreadable(f"Line {line} leaves several columns that could be the weight. Name one of them weight.")
+    if unclear := [names[at] for at in weights if _UNCLEAR_HEADINGS.fullmatch(names[at])]:
+        raise unreadable(
+            f"Line {line}: the column {quoted(unclear[0])} may or may not be the weight. Name it weight, or remove it."
+        )
     return [
         (number, [cells[at] for at in nodes + weights] if len(cells) == len(names) else []) for number, cells in rows
     ]
