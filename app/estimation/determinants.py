@@ -73,6 +73,9 @@ class DeterminantRequest(JobRequest):
 def estimate(
     quotient: Quotient, method: Method, setting: Setting, report: Report, bounds: Bounds | None = None
 ) -> DeterminantResult:
+    # In a ratio, renumbering would give the terms different probes.
+    if len(quotient.terms) == 1:
+        quotient = Quotient([(1, quotient.terms[0][1].renumbered())])
     try:
         plan = method.plan(quotient, setting)
     except SingularError:

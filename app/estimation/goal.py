@@ -59,24 +59,31 @@ class Goal(Input):
         atol, rtol = self.default_tolerance if self.atol is self.rtol is None else (self.atol, self.rtol)
         return np.asarray(np.maximum(atol or 0.0, (rtol or 0.0) * np.abs(estimate)))
 
-    def _safe_tolerance(self, pilot: "Pilot") -> Array:
+    def safe_tolerance(self, pilot: "Pilot") -> Array:
         return self.tolerance(np.maximum(np.abs(pilot.value) - pilot.spread / 2, 0))
 
-    def allowances(self, pilot: "Pilot", drawn: float) -> Array:
+    def allowances(self, pilot: "Pilot", drawn: float, least_samples: int) -> Array:
         """For each quantity, the truncation error allowed to the samples that bring the count to `drawn`.
 
         Samples drawn long before a tight tolerance is in sight may be shallow: they will weigh little by then.
+        And where the fewest samples will more than do, truncation gets some of what they leave.
         """
         if self.samples is not None:
             return _SHARE_OF_FIXED_ERROR * 2 * pilot.spread / math.sqrt(self.samples)
         early = 2 * pilot.spread / math.sqrt(64 * drawn)
-        return np.asarray(_SHARE_OF_TOLERANCE * np.maximum(self._safe_tolerance(pilot), early))
+        tolerance = self.safe_tolerance(pilot)
+        spare = np.minimum(tolerance - 2 * self.z * pilot.spread / math.sqrt(least_samples), tolerance / 2)
+        return np.asarray(np.maximum(_SHARE_OF_TOLERANCE * np.maximum(tolerance, early), spare))
 
-    def expected_samples(self, pilot: "Pilot") -> float:
+    @property
+    def z(self) -> float:
+        return float(ndtri((1 + self.confidence) / 2))
+
+    def expected_samples(self, pilot: "Pilot", least_samples: int) -> float:
         if self.samples is not None:
             return self.samples
-        room = np.maximum((1 - _SHARE_OF_TOLERANCE) * self._safe_tolerance(pilot), 1e-100)
-        return 32 + float(ndtri((1 + self.confidence) / 2) * (pilot.spread / room).max()) ** 2
+        room = np.maximum((1 - _SHARE_OF_TOLERANCE) * self.safe_tolerance(pilot), 1e-50)
+        return math.hypot(least_samples, (self.z * float((pilot.spread / room).max())) ** 2 + least_samples / 4)
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=stream)))
@@ -109,6 +116,10 @@ class Setting:
     """The modelled time that a pilot may take."""
     item: int = 0
     """The place in a batch, whose items draw independently."""
+    rival_seconds: float = math.inf
+    """The modelled time of an exact answer, where that is an option."""
+    in_ratio: bool = False
+    """The matrix shares its probes with another, so its unknowns must stay as they are, and its errors may cancel."""
 
     @classmethod
     def of(cls, goal: Goal, budget: Budget) -> "Setting":

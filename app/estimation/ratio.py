@@ -3,11 +3,13 @@
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from app.errors import ProblemError
-from app.estimation.goal import Pilot
+from app.estimation.goal import Pilot, Setting
+from app.estimation.probing import with_probing
 from app.estimation.results import Diagnostics, Notice
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
@@ -21,17 +23,19 @@ def singular_denominator() -> ProblemError:
     return ProblemError("not_finite", "The ratio's denominator is singular, so the ratio has no value.")
 
 
-def sampler_of(quotient: Quotient, prepare: Callable[[Matrix], Sampler]) -> Sampler:
+def sampler_of(quotient: Quotient, prepare: Callable[[Matrix, Setting], Sampler], setting: Setting) -> Sampler:
+    if len(quotient.terms) == 1:
+        return with_probing(prepare(quotient.terms[0][1].for_products(), setting), setting)
     samplers = {}
     # Denominators go first, so that 0/0 is refused and not called 0.
     for at, (power, matrix) in sorted(enumerate(quotient.terms), key=lambda term: term[1][0]):
         try:
-            samplers[at] = (power, prepare(matrix.for_products()))
+            samplers[at] = (power, prepare(matrix.for_products(), replace(setting, in_ratio=True)))
         except SingularError:
             if power < 0:
                 raise singular_denominator() from None
             raise
-    return samplers[0][1] if len(samplers) == 1 else RatioSampler([samplers[at] for at in sorted(samplers)])
+    return RatioSampler([samplers[at] for at in sorted(samplers)])
 
 
 class RatioSampler(Sampler):

@@ -21,6 +21,11 @@ class Diagnostics(Output):
     """Why `auto` chose this method."""
 
 
+class ProbeDiagnostics(Diagnostics):
+    colours: int = 1
+    """Probes in one sample. Above 1, each covers unknowns that lie far apart in the matrix's graph."""
+
+
 class Interval(Output):
     """Covers sampling, truncation and rounding error. A null end is unbounded."""
 

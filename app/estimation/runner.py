@@ -10,13 +10,11 @@ import numpy as np
 from app.estimation.goal import Setting
 from app.estimation.recorder import Recorder
 from app.estimation.results import Notice, SampleTrace, StopReason
-from app.estimation.sampler import Sampler
+from app.estimation.sampler import LEAST_DRAWS, Sampler
 from app.estimation.tally import Block, Summary
 from app.linalg import threads
 from app.linalg.budget import OutOfTimeError
 
-# Fewer draws may show a luckily small variance, and stopping on it would under-cover.
-_LEAST_DRAWS = 32
 # Weights that still fail their test after this many draws, or this much modelled time, will not pass it.
 _PATIENCE_DRAWS, _PATIENCE_SECONDS = 2**21, 5.0
 _FIRST_REPORT_SECONDS, _REPORT_SECONDS = 0.05, 0.25
@@ -55,22 +53,26 @@ class Run:
             self.stop_reason = "time"
 
     def _schedule(self) -> Iterator[tuple[int, int, int]]:
-        """Each block's number, size and the count after it. Sizes double, so that easy jobs end early."""
-        drawn, size = 0, max(1, _LEAST_DRAWS // self.sampler.draws_per_sample)
+        """Each block's number, size and the count after it. Slow blocks start small, and all end small."""
+        sampler, drawn = self.sampler, 0
+        least, expected = max(1, LEAST_DRAWS // sampler.draws_per_sample), sampler.expected_samples(self.setting)
+        quick = (
+            expected * min(_REPORT_SECONDS, self.setting.budget.seconds / 32) / sampler.expected_seconds(self.setting)
+        )
         for number in count_from():
-            size = min(size, self.sampler.largest_block)
+            wanted = min(max(drawn, quick), max(0.8 * expected - drawn, drawn / 8))
+            size = min(least * max(round(wanted / least), 1), sampler.largest_block)
             if self.goal.samples is not None:
                 size = min(size, self.goal.samples - drawn)
             if not size:
                 return
             drawn += size
             yield number, size, drawn
-            size = drawn
 
     def _blocks(self) -> Iterator[Block]:
         def draw(planned: tuple[int, int, int]) -> Block:
             number, size, drawn = planned
-            allowances = self.goal.allowances(self.sampler.pilot, drawn)
+            allowances = self.goal.allowances(self.sampler.pilot, drawn, self.sampler.least_samples)
             return self.sampler.draw(self.setting.block_rng(number), size, allowances)
 
         schedule = self._schedule()
@@ -81,7 +83,7 @@ class Run:
     def _reason_to_stop(self) -> StopReason | None:
         if self.goal.samples is not None:
             return "samples" if self.tally.count == self.goal.samples else None
-        if self.tally.count < 2 or self.tally.count * self.sampler.draws_per_sample < _LEAST_DRAWS:
+        if self.tally.count < self.sampler.least_samples:
             return None
         summary = self.summary()
         met = summary.half_width <= self.goal.tolerance(summary.estimate)

@@ -1,5 +1,6 @@
 """The runner's view of a method: prepared once, it turns random streams into blocks of samples."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -8,7 +9,11 @@ from app.estimation.goal import Pilot, Setting
 from app.estimation.results import Diagnostics, Notice
 from app.estimation.tally import Block, MeanTally, Tally
 from app.linalg.operator import Operator
+from app.linalg.probes import Colours
 from app.linalg.types import Array
+
+# Fewer draws may show a luckily small variance, and stopping on it would under-cover.
+LEAST_DRAWS = 32
 
 
 class Sampler(ABC):
@@ -19,6 +24,8 @@ class Sampler(ABC):
     unit: complex | None = None
     """det/|det|, if the method knows it."""
     draws_per_sample = 1
+    shared_error = 0.0
+    """The standard error of a part that the pilot estimated once for all samples."""
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
@@ -35,7 +42,11 @@ class Sampler(ABC):
         return []
 
     def new_tally(self) -> Tally:
-        return MeanTally(self.pilot.spread)
+        return MeanTally(self.pilot.spread, self.shared_error)
+
+    @property
+    def least_samples(self) -> int:
+        return max(2, math.ceil(LEAST_DRAWS / self.draws_per_sample))
 
     @property
     def largest_block(self) -> int:
@@ -45,8 +56,22 @@ class Sampler(ABC):
         """Whether single precision, which halves the time of a product, is accurate enough."""
         return False
 
+    def expected_samples(self, setting: Setting) -> float:
+        return setting.goal.expected_samples(self.pilot, self.least_samples)
+
     def expected_seconds(self, setting: Setting) -> float:
-        samples = setting.goal.expected_samples(self.pilot)
-        allowance = setting.goal.allowances(self.pilot, samples)[0]
+        samples = self.expected_samples(setting)
+        allowance = setting.goal.allowances(self.pilot, samples, self.least_samples)[0]
         seconds = samples * self.draws_per_sample * self.steps_for(allowance) * self.operator.step_seconds
-        return seconds / 2 if self.allows_single(allowance) and self.operator.explicit() else seconds
+        return seconds / 2 if self.allows_single(allowance) else seconds
+
+
+class QuadraticSampler(Sampler):
+    """Each sample is a constant plus zᵀBz for one probe z, so the probes may be coloured."""
+
+    reduces_variance: bool
+
+    @abstractmethod
+    def draw(
+        self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None
+    ) -> Block: ...

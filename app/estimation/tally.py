@@ -1,7 +1,7 @@
 """Running statistics of samples, and the interval that they support."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import stdtrit
@@ -22,7 +22,7 @@ class Block:
     rounding: Array | float
     depth: int
     matvecs: int
-    parts: Array | None = None
+    parts: Array = field(default_factory=lambda: np.zeros(0))
     """Sums over the samples of whatever the method's diagnostics report."""
 
 
@@ -44,7 +44,12 @@ class Summary:
         return np.asarray((self.high - self.low) / 2)
 
 
-def critical_value(confidence: float, draws: int, freedom: int) -> float:
+def add_parts(first: Array, second: Array) -> Array:
+    shorter, longer = sorted((first, second), key=len)
+    return np.concatenate([shorter + longer[: len(shorter)], longer[len(shorter) :]])
+
+
+def critical_value(confidence: float, draws: float, freedom: float) -> float:
     """Student's t, widened by the Edgeworth term for the worst skewness (Hall 1988).
 
     The samples' own skewness would not do: it looks smallest in just the runs that missed the long tail.
@@ -74,9 +79,7 @@ class Tally(ABC):
         self.depth = max(self.depth, block.depth)
         self._truncation += count * block.truncation
         self._rounding += count * block.rounding
-        if block.parts is not None:
-            self.parts = np.pad(self.parts, (0, max(0, len(block.parts) - len(self.parts))))
-            self.parts[: len(block.parts)] += block.parts
+        self.parts = add_parts(self.parts, block.parts)
         return points
 
     @abstractmethod
@@ -105,9 +108,9 @@ class Tally(ABC):
 class MeanTally(Tally):
     """Plain means, one for each column of the samples."""
 
-    def __init__(self, pilot_spread: Array) -> None:
+    def __init__(self, pilot_spread: Array, shared_error: float = 0.0) -> None:
         super().__init__()
-        self._pilot_spread = pilot_spread
+        self._pilot_spread, self._shared_error = pilot_spread, shared_error
         self._origin = self._sum = self._squares = np.zeros_like(pilot_spread)
 
     def _accumulate(self, values: Array, rows: Array) -> Array:
@@ -120,7 +123,10 @@ class MeanTally(Tally):
         self._sum, self._squares = sums[-1], squares[-1]
         counts = (self.count + 1.0 + rows)[:, None]
         variances = np.maximum(squares - sums * (sums / counts), 0) / np.where(counts > 1, counts - 1, np.nan)
-        return np.stack([values[rows], self._origin + sums / counts, np.sqrt(variances / counts)], axis=1)
+        return self._points(values[rows], self._origin + sums / counts, variances / counts)
+
+    def _points(self, samples: Array, means: Array, variances: Array) -> Array:
+        return np.stack([samples, means, np.sqrt(variances + self._shared_error**2)], axis=1)
 
     def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
         if self.count == 1:
@@ -129,3 +135,24 @@ class MeanTally(Tally):
             # A few sign probes can agree by chance.
             standard_error = np.maximum(standard_error, self._pilot_spread / np.sqrt(self.count))
         return (critical_value(confidence, self.count, self.count - 1) * standard_error,) * 2
+
+
+class ColourTally(MeanTally):
+    """One mean of all the columns, which differ in variance. Their degrees of freedom are Welch and Satterthwaite's."""
+
+    def __init__(self, colours: int, shared_error: float) -> None:
+        super().__init__(np.zeros(colours), shared_error)
+        self._effective_colours = 1.0
+
+    def _points(self, samples: Array, means: Array, variances: Array) -> Array:
+        if (largest := variances[-1].max()) > 0:
+            shares = variances[-1] / largest
+            self._effective_colours = float(shares.sum() ** 2 / (shares @ shares))
+        samples, means, pooled = (part.mean(axis=1, keepdims=True) for part in (samples, means, variances))
+        return super()._points(samples, means, pooled / variances.shape[1])
+
+    def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
+        if self.count == 1:
+            return super()._reach(standard_error, confidence)
+        draws, freedom = (count * self._effective_colours for count in (self.count, self.count - 1))
+        return (critical_value(confidence, draws, freedom) * standard_error,) * 2

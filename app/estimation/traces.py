@@ -55,7 +55,7 @@ class TraceRequest(JobRequest):
 
     def run(self, sources: Sources, report: Report) -> TraceResult:
         setting = Setting.of(self, sources.budget)
-        matrix = self.matrix.build(sources, similar=True).for_products()
+        matrix = self.matrix.build(sources, similar=True).for_products().renumbered()
         run = Run(TraceSampler(self, matrix, setting), setting)
 
         def result() -> TraceResult:

@@ -17,7 +17,7 @@ from app.linalg.types import Array
 
 ENTRY_SECONDS = 4e-10
 _CACHE_LINE = 64
-_ENTRIES_IN_CACHE = 2**15
+_ENTRIES_IN_CACHE = 2**17
 
 
 def padded(count: int) -> int:

@@ -35,6 +35,9 @@ class Budget:
         if self.elapsed > self.seconds:
             raise OutOfTimeError
 
+    def require_factorization(self, size: float) -> None:
+        self.require_memory(size, "The factorisation", "Use a sampling method.")
+
     def require_memory(self, size: float, purpose: str, remedy: str = "") -> None:
         """Refuse before allocating `size` bytes that do not fit."""
         if size > self.memory:

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.linalg.blocks import coefficients, column_dots, zeros_like
 from app.linalg.budget import Budget
+from app.linalg.lanczos import deeper
 from app.linalg.matrix import affine_traces
 from app.linalg.operator import Operator
 from app.linalg.spectrum import HIDDEN_EIGENVALUES
@@ -62,6 +63,8 @@ class Contraction:
         k = np.arange(last + 1)
         logs = np.full(last + 1, np.inf)
         logs[: 2 * len(self.squares) : 2] = np.log(np.maximum(self.squares, 1e-300))
+        # By Cauchy and Schwarz, each odd power lies between its neighbours.
+        logs[1:-1:2] = (logs[:-2:2] + logs[2::2]) / 2
         decay = k * math.log(max(self.radius, 1e-150))
         sizes = np.exp(np.minimum.accumulate(logs - decay) + decay)[1:] / k[1:]
         beyond = sizes[-1] * self.radius / (1 - self.radius)
@@ -74,26 +77,32 @@ class Contraction:
         return max(1, min(int(np.count_nonzero(tails > allowance)), most))
 
 
-def find_contraction(matrix: Operator, probes: Array, most_powers: int, budget: Budget) -> Contraction:
-    """Take powers until they are small. Any eigenvalue λ keeps the mean of ‖Jᵐz‖² above |λ|²ᵐ, whatever the norm."""
+def find_contraction(matrix: Operator, probes: Array, most_powers: int, tail: float, budget: Budget) -> Contraction:
+    """Take powers, in the probes' precision, until they are small and the rest of the series is within `tail`.
+
+    Any eigenvalue λ keeps the mean of ‖Jᵐz‖² above |λ|²ᵐ, whatever the norm.
+    """
     radius = _radius_by_norm(matrix)
     proved = radius < 1
     _refuse_by_traces(matrix)
-    means, bounds, forms = [float(matrix.n)], [float(matrix.n)], []
-    for power, (image, squares) in enumerate(powers(matrix, probes, -1, budget), 1):
+    means, bounds, forms, next_look = [float(matrix.n)], [float(matrix.n)], [], 1
+    operator = matrix.single if probes.dtype == np.float32 else matrix
+    for power, (image, squares) in enumerate(powers(operator, probes, -1, budget), 1):
         mean = float(squares.mean())
         means.append(mean)
         bounds.append(mean + 5 * float(squares.std()) / math.sqrt(len(squares)))
         forms.append(column_dots(probes, image))
         radius = min(radius, (mean / HIDDEN_EIGENVALUES) ** (0.5 / power))
+        rate = (mean / means[power // 2]) ** (0.5 / (power - power // 2)) if mean else 0.0
         exploded = not mean <= min(_HOPELESS_GROWTH**2 * max(means[:2]), 1e140)
-        if exploded or power >= most_powers or mean <= (1e-2 * means[1] if proved else 1e-4):
-            break
-    half = power // 2
-    rate = (means[power] / means[half]) ** (0.5 / (power - half))
-    if exploded or not radius < 1:
-        raise NoContractionError(rate, power)
-    return Contraction(radius, proved, np.array(bounds), np.array(forms), rate)
+        if exploded or (power >= most_powers and not radius < 1):
+            raise NoContractionError(rate, power)
+        if power >= most_powers or (power >= next_look and mean <= (1e-2 * means[1] if proved else 1e-4)):
+            found = Contraction(radius, proved, np.array(bounds), np.array(forms), rate)
+            if power >= most_powers or not mean or found.tails(power)[-1] <= tail:
+                break
+            next_look = deeper(power)
+    return found
 
 
 def _refuse_by_traces(matrix: Operator) -> None:

@@ -1,7 +1,7 @@
 """Dense matrices, through BLAS and LAPACK."""
 
+import functools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,35 +12,56 @@ from scipy.linalg import cho_solve, get_lapack_funcs, solve_triangular
 from app.linalg import threads
 from app.linalg.blocks import combine_rows, sweep
 from app.linalg.budget import Budget
-from app.linalg.compiled import kernel, reads
-from app.linalg.explicit import Explicit, Factors, mirrors_differ
+from app.linalg.compiled import NUMBERS, helper, kernel, reads, unsigned
+from app.linalg.explicit import Explicit, Factors, joined, mirrors_differ
 from app.linalg.operator import Cost, Operator
+from app.linalg.panels import multiply_rows
 from app.linalg.types import Array
 
-FLOP_SECONDS = 1.2e-11
-_ENTRY_PASS_SECONDS = 2e-9
+FLOP_SECONDS = 6e-12
+_ENTRY_PASS_SECONDS = 5e-10
 # Up to this order, forming AᵀA costs less than the pilot run would save by it.
 _LARGEST_FORMED_GRAM = 2048
 _LEAST_CHOLESKY_ORDER = 256
 _PANEL = 1024
-# BLAS repacks the matrix for every product, and a narrower block does not repay that.
-_NARROWEST_BLOCK = 64
-_TILE = 32
+_LEAST_STREAMED_ORDER = 1024
+# A narrower block does not repay reading the matrix.
+_NARROWEST_BLOCK = 128
+_TILE = 256
 
 
-def dense_factorization_cost(n: int, dtype: np.dtype[Any]) -> Cost:
+def dense_factorization_cost(n: int, dtype: np.dtype[Any], *, definite: bool = False) -> Cost:
     words = dtype.itemsize // 8
-    return Cost(words**2 * 2 / 3 * n**3 * FLOP_SECONDS + 6 * n**2 * _ENTRY_PASS_SECONDS, 16 * words * n**2)
+    flops = words**2 * (1 if definite else 2) / 3 * n**3
+    return Cost(flops * FLOP_SECONDS + 4 * words * n**2 * _ENTRY_PASS_SECONDS, 16 * words * n**2)
 
 
 class DenseMatrix(Explicit):
     entries: Array
 
     def recur(self, x: Array, y: Array, terms: Array) -> Array:
+        multiply = multiply_rows if self._is_streamed else np.matmul
+
         def rows(start: int, stop: int) -> Array:
-            return combine_rows(self.entries[start:stop] @ x, x[start:stop], y[start:stop], terms)
+            return combine_rows(multiply(self.entries[start:stop], x), x[start:stop], y[start:stop], terms)
 
         return sweep(rows, self.n, x.shape[1] * self.product_seconds)
+
+    @property
+    def _is_streamed(self) -> bool:
+        return self.n >= _LEAST_STREAMED_ORDER and self.entries.flags.c_contiguous and self.entries.dtype == np.float64
+
+    def in_single_precision(self) -> Self:
+        single = type(self)(self.entries if self._is_streamed else self.entries.astype(np.float32))
+        single.dtype = np.dtype(np.float32)
+        return single
+
+    def block(self, rows: Array, columns: Array) -> Array:
+        return _gather(self.entries, rows, columns)
+
+    @property
+    def entry_seconds(self) -> float:
+        return _ENTRY_PASS_SECONDS
 
     def transposed(self) -> Self:
         return type(self)(self.entries.T)
@@ -50,7 +71,7 @@ class DenseMatrix(Explicit):
 
     @property
     def product_seconds(self) -> float:
-        return self.entries.nbytes * FLOP_SECONDS / 2
+        return self.n**2 * self.dtype.itemsize * FLOP_SECONDS / 4
 
     @property
     def block_width(self) -> int:
@@ -60,8 +81,12 @@ class DenseMatrix(Explicit):
     def stored_values(self) -> Array:
         return self.entries.ravel()
 
-    def _layout(self) -> tuple[Array, Array]:
-        return np.arange(self.n + 1, dtype=np.int64) * self.n, np.empty(0, np.int32)
+    def _line_sums(self, order: float, rows: Array, columns: Array) -> tuple[Array, Array]:
+        entries = np.ascontiguousarray(self.entries)
+        pieces = [slice(*piece) for piece in threads.split(self.n, entries.size * _ENTRY_PASS_SECONDS)]
+        sums = threads.gather(lambda piece: _line_sums(entries[piece], rows[piece], columns, order), pieces)
+        by_row, by_column = zip(*sums, strict=True)
+        return np.concatenate(by_row), functools.reduce(np.maximum if order > 2 else np.add, by_column)
 
     def _compare_with_transpose(self, root_diagonal: Array) -> Array:
         entries = np.ascontiguousarray(self.entries)
@@ -91,14 +116,14 @@ class DenseMatrix(Explicit):
         return type(self)(entries)
 
     def factorization_cost(self) -> Cost:
-        cost = dense_factorization_cost(self.n, self.dtype)
-        return replace(cost, seconds=cost.seconds / 2) if self._tries_cholesky else cost
+        return dense_factorization_cost(self.n, self.dtype, definite=self._tries_cholesky)
 
     @property
     def _tries_cholesky(self) -> bool:
         return self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0
 
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
+        budget.require_factorization(self.factorization_cost().memory)
         if self._tries_cholesky:
             yield self._cholesky(budget)
         yield self._lu()
@@ -141,16 +166,66 @@ class DenseMatrix(Explicit):
         return Factors(lower.diagonal().real ** 2, False, solve, solve)
 
 
-@kernel((int64, int64, reads(float64, 2), reads(float64)))
+@kernel((reads(float64, 2), reads(int64), reads(int64)))
+def _gather(entries: Array, rows: Array, columns: Array) -> Array:
+    block = np.empty((len(rows), len(columns)))
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            block[row, column] = entries[unsigned(rows[row]), unsigned(columns[column])]
+    return block
+
+
+@kernel(
+    *[(reads(number, 2), reads(float64), reads(float64), float64) for number in NUMBERS],
+    reorder_sums=True,
+)
+def _line_sums(entries: Array, rows: Array, columns: Array, order: float) -> tuple[Array, Array]:
+    by_row, by_column = np.empty(len(rows)), np.zeros(len(columns))
+    sizes = np.empty(len(columns))
+    for row in range(len(rows)):
+        _scale_sizes(entries[row], rows[row], columns, sizes)
+        for column in range(len(columns)):
+            by_column[column] = joined(by_column[column], sizes[column], order)
+        total, largest, bits = 0.0, 0, sizes.view(np.int64)
+        if order > 2:
+            # Non-negative floats sort as their bits do, and only the integers' maximum is vectorised.
+            for column in range(len(columns)):
+                largest = max(largest, bits[column])
+            bits[0] = largest
+        else:
+            for column in range(len(columns)):
+                total += sizes[column] ** 2 if order == 2 else sizes[column]
+        by_row[row] = sizes[0] if order > 2 else total
+    return by_row, by_column
+
+
+@helper
+def _scale_sizes(values: Array, factor: float, columns: Array, sizes: Array) -> None:
+    """Apart from the sums, for these products might overflow in another order."""
+    for column in range(len(columns)):
+        sizes[column] = abs(values[column]) * factor * columns[column]
+
+
+@kernel((int64, int64, reads(float64, 2), reads(float64)), reorder_sums=True)
 def _compare_with_transpose(start: int, stop: int, entries: Array, root_diagonal: Array) -> Array:
-    differing, products = 0, 0.0
-    for first_row in range(start, stop, _TILE):
-        for first_column in range(0, min(first_row + _TILE, stop), _TILE):
+    """A tile at a time. The mirror is copied first, since its rows may all compete for one line of the cache."""
+    differing, products, mirrors = 0, 0.0, np.empty((_TILE, _TILE + 8))
+    for top in range(start, stop, _TILE):
+        height = min(_TILE, stop - top)
+        for left in range(0, top + height, _TILE):
+            width = min(_TILE, top + height - left)
+            for column in range(width):
+                for row in range(height):
+                    mirrors[column, row] = entries[unsigned(left + column), unsigned(top + row)]
             tile = 0.0
-            for row in range(first_row, min(first_row + _TILE, stop)):
-                for column in range(first_column, min(first_column + _TILE, row + 1)):
-                    value, mirror = entries[row, column], entries[column, row]
-                    differing += mirrors_differ(value, mirror, root_diagonal[row] * root_diagonal[column])
-                    tile += value * mirror * (1 + (row != column))
-            products += tile
+            for row in range(height):
+                here = unsigned(top + row)
+                for column in range(min(width, top + row - left)):
+                    there = unsigned(left + column)
+                    value, mirror = entries[here, there], mirrors[column, row]
+                    differing += mirrors_differ(value, mirror, root_diagonal[here] * root_diagonal[there])
+                    tile += value * mirror
+            products += 2 * tile
+    for row in range(start, stop):
+        products += entries[row, row] ** 2
     return np.array([float(differing), products])

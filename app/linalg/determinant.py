@@ -1,5 +1,6 @@
 """The determinant by factorisation, with an estimate of its rounding error and a verdict on singularity."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,13 @@ from app.linalg import scaling
 from app.linalg.budget import Budget
 from app.linalg.explicit import Explicit, Factors
 from app.linalg.matrix import SINGULAR, Determinant, Matrix
+from app.linalg.sparse import SparseMatrix
 from app.linalg.types import EPSILON, Array
 
 SINGULAR_RCOND = 4 * EPSILON
 _STABLE_BACKWARD_ERROR = 256 * EPSILON
 _TEST_VECTORS = 2
+_NEGLIGIBLE_ROUNDING = 1e-6
 
 
 def determinant(matrix: Matrix, budget: Budget) -> Determinant:
@@ -42,13 +45,14 @@ def of_eigenvalues(eigenvalues: Array, scale: float, shift: float) -> Determinan
 
 
 def _of_entries(matrix: Explicit, budget: Budget) -> Determinant:
+    if found := _without_factor(matrix, budget):
+        return found
     scaled = scaling.by_diagonal(matrix, exactly=True) if matrix.definite_sign else None
     # No scaling of a definite matrix does much better than the diagonal one (van der Sluis).
     best_scaled = scaled is not None
     scaled = scaled or scaling.equilibrate(matrix)
     if scaled is None:
         return SINGULAR
-    budget.require_memory(scaled.matrix.factorization_cost().memory, "The factorisation", "Use a sampling method.")
     first = _factorize(scaled, budget)
     settled = first.stable and (best_scaled or not first.is_doubtful)
     if settled or matrix.stored_values.size * scaling.REBALANCE_BYTES_PER_ENTRY > budget.memory:
@@ -58,6 +62,43 @@ def _of_entries(matrix: Explicit, budget: Budget) -> Determinant:
     if scaled is None:
         return SINGULAR
     return max(first, _factorize(scaled, budget), key=lambda found: (found.stable, found.rcond))
+
+
+def _without_factor(matrix: Explicit, budget: Budget) -> Determinant | None:
+    """For a matrix that proves definite and far from singular.
+
+    Its factorisation is then exact for H + δ, where H is the matrix scaled to a unit diagonal and ‖δ‖ is a few ε‖H‖.
+    So the error of log det is within tr H⁻¹·‖δ‖, and tr H⁻¹ is the mean of zᵀH⁻¹z.
+    """
+    sign, sizes = matrix.definite_sign, np.abs(matrix.diagonal)
+    if not (
+        sign
+        and isinstance(matrix, SparseMatrix)
+        and not matrix.is_complex
+        and sizes.min() > 1e-60
+        and sizes.max() < 1e60
+    ):
+        return None
+    roots = np.sqrt(sizes)
+    vectors = _test_vectors(matrix.n, 4)
+    vectors *= roots[:, None]
+    pivots, forms = matrix.definite_pivots(vectors, budget)
+    if not (sign * pivots).min() > 0:
+        return None
+    inverse_trace = max(sign * float(forms.mean()), float((sizes / (sign * pivots)).sum()))
+    sensitivity = inverse_trace * float(matrix.line_norms(1, 1 / roots, 1 / roots)[0].max())
+    if not 16 * EPSILON * sensitivity < _NEGLIGIBLE_ROUNDING * max(1, matrix.n / 1e4):
+        return None
+    found = of_diagonal(pivots)
+    return replace(found, rounding=found.rounding + 16 * EPSILON * sensitivity, rcond=1 / sensitivity)
+
+
+def _test_vectors(n: int, count: int) -> Array:
+    """Of variance 1. Unlike signs, they are not apt to be orthogonal to a null vector."""
+    vectors = np.random.Generator(np.random.SFC64(0)).random((n, count))
+    vectors -= 0.5
+    vectors *= math.sqrt(12)
+    return vectors
 
 
 def _factorize(scaled: scaling.Scaled, budget: Budget) -> Determinant:
@@ -75,7 +116,7 @@ def _assess(scaled: scaling.Scaled, factors: Factors) -> Determinant:
     One round of inverse iteration beside it gives the smallest singular value whenever that is near zero.
     """
     matrix = scaled.matrix
-    z = np.random.default_rng(0).standard_normal((matrix.n, _TEST_VECTORS))
+    z = _test_vectors(matrix.n, _TEST_VECTORS)
     b = np.concatenate([matrix.entries @ z, z], axis=1)
     x = factors.solve(b)
     norm = matrix.norm_bound

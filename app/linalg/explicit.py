@@ -9,11 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numba import complex128, float64, int32, int64
 
 from app.linalg import threads
 from app.linalg.budget import Budget
-from app.linalg.compiled import inlined, kernel, reads
+from app.linalg.compiled import inlined
 from app.linalg.matrix import UNAFFORDABLE, Matrix
 from app.linalg.operator import Cost
 from app.linalg.types import EPSILON, Array
@@ -26,6 +25,19 @@ _EIGENVALUE_SECONDS = 6e-11
 @inlined
 def mirrors_differ(value: float, mirror: float, diagonal: float) -> bool:
     return abs(value - mirror) > ASYMMETRY_TOLERANCE * max(abs(value), diagonal)
+
+
+@inlined
+def joined(total: float, size: float, order: float) -> float:
+    """One more entry in a 1-norm, a squared 2-norm or an ∞-norm."""
+    if order > 2:
+        return size if size > total else total
+    return total + (size * size if order == 2 else size)
+
+
+def dense_eigenvalue_cost(n: int, dtype: np.dtype[Any]) -> Cost:
+    words = dtype.itemsize // 8
+    return Cost(words**2 * n**3 * _EIGENVALUE_SECONDS, 16 * words * n**2)
 
 
 @dataclass(frozen=True)
@@ -51,8 +63,8 @@ class Explicit(Matrix):
     def stored_values(self) -> Array: ...
 
     @abstractmethod
-    def _layout(self) -> tuple[Array, Array]:
-        """Where each row starts in `stored_values`, and each value's column (none if the rows are full)."""
+    def _line_sums(self, order: float, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """The scaled entries' sizes, `joined` along each row and down each column."""
 
     @abstractmethod
     def _compare_with_transpose(self, root_diagonal: Array) -> Array:
@@ -84,9 +96,6 @@ class Explicit(Matrix):
 
     formed = for_products = explicit
 
-    def in_single_precision(self) -> Self:
-        return type(self)(self.entries.astype(np.float32))
-
     def affine(self, scale: complex, shift: complex) -> Self:
         moved = self._affine(scale, shift)
         if not (scale.imag or shift.imag):
@@ -94,14 +103,21 @@ class Explicit(Matrix):
         return moved
 
     @property
+    def is_finite(self) -> bool:
+        parts = self.stored_values.view(np.float64)
+        return math.isfinite(parts.min(initial=0)) and math.isfinite(parts.max(initial=0))
+
+    @property
     def norm_bound(self) -> float:
         return math.prod(math.sqrt(norms.max()) for norms in self.line_norms(1))
 
+    @cached_property
+    def widest_disc(self) -> float:
+        """The largest sum of a row's sizes, in units of its diagonal entry."""
+        return float((self.line_norms(1)[0] / np.abs(self.diagonal)).max())
+
     def eigenvalue_cost(self) -> Cost:
-        if not self.is_hermitian:
-            return UNAFFORDABLE
-        words = self.dtype.itemsize // 8
-        return Cost(words**2 * self.n**3 * _EIGENVALUE_SECONDS, 16 * words * self.n**2)
+        return dense_eigenvalue_cost(self.n, self.dtype) if self.is_hermitian else UNAFFORDABLE
 
     def eigenvalues(self) -> Array:
         with threads.blas_threads(self.eigenvalue_cost().seconds):
@@ -144,34 +160,8 @@ class Explicit(Matrix):
             return self._plain_norms[order]
         ones = np.ones(self.n)
         scales = (ones if rows is None else rows, ones if columns is None else columns)
-        by_row, by_column = _line_sums(*self._layout(), self.stored_values, *scales, float(order))
+        by_row, by_column = self._line_sums(float(order), *scales)
         norms = (np.sqrt(by_row), np.sqrt(by_column)) if order == 2 else (by_row, by_column)
         if plain:
             self._plain_norms[order] = norms
         return norms
-
-
-@kernel(
-    *[
-        (reads(int64), reads(int32), reads(number), reads(float64), reads(float64), float64)
-        for number in (float64, complex128)
-    ]
-)
-def _line_sums(
-    starts: Array, indices: Array, values: Array, rows: Array, columns: Array, order: float
-) -> tuple[Array, Array]:
-    n = len(rows)
-    by_row, by_column = np.zeros(n), np.zeros(n)
-    for row in range(n):
-        total = 0.0
-        for at in range(starts[row], starts[row + 1]):
-            column = np.uint64(indices[np.uint64(at)] if len(indices) else at - starts[row])
-            size = abs(values[np.uint64(at)]) * rows[row] * columns[column]
-            if order == math.inf:
-                total, by_column[column] = max(total, size), max(by_column[column], size)
-            else:
-                size = size * size if order == 2 else size
-                total += size
-                by_column[column] += size
-        by_row[row] = total
-    return by_row, by_column

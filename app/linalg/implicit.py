@@ -59,7 +59,7 @@ class Implicit(Matrix):
     def _formed(self) -> Explicit:
         self.budget.require_memory(self.forming.memory, "Forming this matrix", "Use a sampling method.")
         formed = self._form()
-        if not np.isfinite(formed.stored_values).all():
+        if not formed.is_finite:
             raise ProblemError("not_finite", "The matrix's entries overflow 64-bit floats; scale its parts down.")
         return formed
 

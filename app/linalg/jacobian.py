@@ -27,7 +27,7 @@ class Chain:
 
     def apply(self, block: Array) -> Array:
         """In slices narrow enough that the widest layer stays small."""
-        width = best_width(max(map(math.prod, self.shapes)) // 8 + 1)
+        width = best_width(max(map(math.prod, self.shapes)) // 2 + 1)
 
         def apply_slice(first: int) -> Array:
             self.budget.check_time()

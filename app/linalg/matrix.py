@@ -85,6 +85,10 @@ class Matrix(Operator):
     def for_products(self) -> "Matrix":
         """This matrix or its entries, whichever is the cheaper to sample. Complex matrices are always formed."""
 
+    def renumbered(self) -> "Matrix":
+        """With its unknowns in an order that makes products faster."""
+        return self
+
     def real_form(self) -> "Matrix":
         return self
 
@@ -100,6 +104,10 @@ class Matrix(Operator):
     def analysis_seconds(self) -> float:
         """About how long `factorization_cost` itself takes."""
         return 0.0
+
+    def guessed_seconds(self) -> float:
+        """Of the exact determinant, roughly, without that analysis."""
+        return self.factorization_cost().seconds
 
     def closed_form(self) -> Determinant | None:
         return None

@@ -44,7 +44,7 @@ class Operator(ABC):
     def transposed(self) -> "Operator": ...
 
     def in_single_precision(self) -> "Operator":
-        """Only stored entries convert: scaling cannot bring an unformed matrix's parts within range."""
+        """Itself, if it has no such form."""
         return self
 
     @cached_property
@@ -73,6 +73,10 @@ class Operator(ABC):
         """The entries, if they are at hand."""
         return None
 
+    def graph(self) -> tuple[Array, Array] | None:
+        """For a sparse matrix, where each row's columns start, and the columns."""
+        return None
+
     @property
     def block_width(self) -> int:
         return best_width(self.n)
@@ -98,6 +102,9 @@ class Gram(Operator):
     def __init__(self, factor: Operator) -> None:
         self.n, self.dtype = factor.n, factor.dtype
         self._factor, self._transposed = factor, factor.transposed()
+
+    def graph(self) -> tuple[Array, Array] | None:
+        return self._factor.graph()
 
     def recur(self, x: Array, y: Array, terms: Array) -> Array:
         return combine(self._transposed.multiply(self._factor.multiply(x)), x, y, terms)

@@ -1,6 +1,7 @@
 """Row and column scalings, whose effect on the determinant is known."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,9 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching, min_weight_full_bipartite_matching
 from scipy.sparse.linalg import cg
 
+from app.linalg.budget import Budget
 from app.linalg.explicit import Explicit
-from app.linalg.sparse_lu import analyse, with_diagonal_pivots
+from app.linalg.sparse import SparseMatrix
 from app.linalg.types import Array
 
 # Within this range, products and squares of scale factors stay finite.
@@ -17,7 +19,7 @@ _SAFE_RANGE = 1e140
 _SLACK = 1
 _MOST_FITS, _LEVEL_BITS = 12, 6
 _PINNED_WEIGHT = 100.0
-_MOST_FIT_SECONDS = 2.0
+_MOST_FIT_SECONDS = 0.5
 REBALANCE_BYTES_PER_ENTRY = 120
 
 
@@ -114,13 +116,18 @@ def rebalance(matrix: Explicit, *, centre: bool) -> Scaled | None:
 
 def decouple(matrix: Explicit) -> Explicit:
     """Keep the diagonal blocks of the block triangular form, which hold all the eigenvalues."""
-    if np.count_nonzero(matrix.stored_values) > matrix.n * (matrix.n - 1) + 1:
+    if _is_a_star(matrix):
         return matrix
     entries = _nonzeros(matrix)
     used = _within_cycles(entries.row, entries.col, matrix.n)
     if used.all():
         return matrix
     return matrix.like(sp.coo_array((entries.data[used], (entries.row[used], entries.col[used])), entries.shape))
+
+
+def _is_a_star(matrix: Explicit) -> bool:
+    """Whether the first unknown is tied to every other both ways, so that no block stands apart."""
+    return not matrix.graph() and bool(matrix.entries[0, 1:].all() and matrix.entries[1:, 0].all())
 
 
 def _nonzeros(matrix: Explicit) -> sp.coo_array:
@@ -165,7 +172,7 @@ def _least_squares(rows: Array, columns: Array, residuals: Array, weights: Array
     wanted = -np.bincount(rows, weights * residuals, size) - np.bincount(columns, weights * residuals, size)
     shifts, unfinished = cg(normal, wanted, rtol=1e-8, maxiter=200, M=sp.diags_array(1 / degrees))
     # Slow convergence suggests a long, thin graph, and those factorise cheaply.
-    if unfinished and (plan := analyse(normal)).cost.seconds < _MOST_FIT_SECONDS:
-        factors = with_diagonal_pivots(normal, plan.order)
+    if unfinished and (system := SparseMatrix(normal)).factorization_cost().seconds < _MOST_FIT_SECONDS:
+        factors = next(system.factorizations(Budget(math.inf, sys.maxsize)))
         shifts = factors.solve(wanted) if factors else shifts
     return np.asarray(shifts)

@@ -1,7 +1,9 @@
 """A pilot run of Lanczos: where the spectrum of H ends, how it spreads, and how deep a quadrature must go."""
 
+import copy
 import math
 from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -47,13 +49,13 @@ class Bracket:
         return float(np.mean(self.steps.mass * np.abs(self.upper - self.lower))) / 2
 
 
-def resolution(form: PositiveForm) -> float:
+def resolution(form: PositiveForm, epsilon: float = EPSILON) -> float:
     """Rounding cannot tell a smaller eigenvalue from zero."""
-    return 16 * EPSILON * form.ceiling
+    return 16 * epsilon * form.noise.size + form.noise.fixed
 
 
 def _suits_single_precision(form: PositiveForm, floor: float) -> bool:
-    return form.operator.n >= _SMALLEST_SINGLE_PRECISION_ORDER and floor > 100 * SINGLE_EPSILON * form.ceiling
+    return form.operator.n >= _SMALLEST_SINGLE_PRECISION_ORDER and floor > 2 * resolution(form, SINGLE_EPSILON)
 
 
 class Spectrum:
@@ -119,17 +121,16 @@ class Spectrum:
         return max(self.n * ((above - below) / power - ((above + below) / 2) ** 2), 0.0)
 
     @cached_property
-    def _sensitivity(self) -> float:
-        """‖H‖·tr H⁻¹: the change in log det H for a relative change of 1 in H."""
-        found = self.bracket(self.steps, self.rule(-1))
-        return self.form.ceiling * self.n / self.centre * (1 - float(found.upper.mean()))
+    def _inverse_trace(self) -> float:
+        return self.n / self.centre * (1 - float(self.bracket(self.steps, self.rule(-1)).upper.mean()))
 
     def rounding(self, epsilon: float) -> float:
         """An estimate of the rounding error of log det H at this machine precision."""
-        return 4 * epsilon * self._sensitivity + self.n * (RULE_ERROR + 4 * EPSILON * abs(math.log(self.centre)))
+        in_products = (4 * epsilon * self.form.noise.drift + self.form.noise.fixed) * self._inverse_trace
+        return in_products + self.n * (RULE_ERROR + 4 * EPSILON * abs(math.log(self.centre)))
 
     def allows_single(self, allowance: float) -> bool:
-        return _suits_single_precision(self.form, self.floor) and self.rounding(SINGLE_EPSILON) < allowance / 3
+        return _suits_single_precision(self.form, self.floor) and self.rounding(SINGLE_EPSILON) < allowance / 2
 
     def operator_within(self, allowance: float) -> Operator:
         """H in single precision, if its rounding is a small part of `allowance`."""
@@ -145,7 +146,7 @@ class Spectrum:
     def depth_for(self, allowance: float) -> int:
         """The depth expected to bring a bracket's half-width under `allowance`."""
         allowance, depth = max(allowance, self.rounding(EPSILON)), self.steps.depth
-        if self.half_width <= allowance or not self.floor:
+        if not (self.floor and self.half_width > allowance):
             return bisect_left(range(depth), True, 1, key=lambda shallower: self._error_at(shallower) <= allowance)
         # The half-width falls about geometrically, from the order of n.
         pace = depth / max(math.log(self.n / self.half_width), 1)
@@ -163,29 +164,55 @@ def _certified_floor(form: PositiveForm, steps: Tridiagonals) -> float:
 
 
 def survey(
-    form: PositiveForm, law: ProbeLaw, rng: np.random.Generator, most_steps: int, budget: Budget, *, sharp_floor: bool
+    form: PositiveForm,
+    law: ProbeLaw,
+    rng: np.random.Generator,
+    most_steps: int,
+    budget: Budget,
+    tolerance: Callable[[float], float],
+    *,
+    sharp_floor: bool,
 ) -> Spectrum:
-    """Deepen until the spectrum has a floor and truncation is small beside the probes' scatter.
+    """Deepen until the spectrum has a floor, and truncation is small beside the probes' scatter or the tolerance.
 
     With `sharp_floor`, a proved floor does not end the search, for it may lie far below the smallest eigenvalue.
     """
-    operator = form.operator.single if _suits_single_precision(form, form.floor) else form.operator
-    lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, LANES, operator.dtype), budget)
-    depth = 1
-    while True:
-        steps = lanczos.extend(depth)
-        hidden = eigenvalues_below(steps, resolution(form))
-        if hidden == math.inf:
-            _check_semidefinite(form, steps)
-            return Spectrum(form, steps)
-        last = depth >= most_steps
-        settled = hidden < HIDDEN_EIGENVALUES / 10
-        if last or settled or form.floor > 0:
-            spectrum = Spectrum(form, steps)
-            enough = max(float(spectrum.log_dets.std()) / 8, operator.n * 100 * float(np.finfo(operator.dtype).eps))
-            if last or ((settled or not sharp_floor) and spectrum.half_width <= enough):
+
+    def deepen(operator: Operator) -> Iterator[Tridiagonals]:
+        lanczos = Lanczos(operator, draw_probes(law, copy.deepcopy(rng), operator.n, LANES, operator.dtype), budget)
+        depth = min(2, most_steps)
+        while True:
+            yield lanczos.extend(depth)
+            depth = min(deeper(depth), most_steps)
+
+    def finding(steps: Tridiagonals, epsilon: float, least: float) -> Spectrum | None:
+        last = steps.depth >= most_steps
+        settled = eigenvalues_below(steps, least) < HIDDEN_EIGENVALUES / 10
+        if not (last or settled or (form.floor > 0 and not sharp_floor)):
+            return None
+        spectrum = Spectrum(form, steps)
+        estimate = form.weight * float(spectrum.log_dets.mean()) + form.log_factor
+        enough = max(float(spectrum.log_dets.std()) / 8, tolerance(estimate) / 2, spectrum.n * 100 * epsilon)
+        return spectrum if last or spectrum.half_width <= enough else None
+
+    # Single precision is tried on the chance that the spectrum stays clear of its rounding.
+    hoped = max(form.floor, 0.1 * min(form.ceiling, 1) if form.operator.fills_cores else 0)
+    if _suits_single_precision(form, hoped) and form.operator.single.dtype == np.float32:
+        least = 3 * resolution(form, SINGLE_EPSILON)
+        for steps in deepen(form.operator.single):
+            if eigenvalues_below(steps, least) == math.inf and not _suits_single_precision(form, form.floor):
+                break
+            if spectrum := finding(steps, SINGLE_EPSILON, least):
+                if spectrum.floor and not _suits_single_precision(form, spectrum.floor):
+                    break
                 return spectrum
-        depth = min(max(deeper(depth), min(2 * depth, 8)), most_steps)
+    for steps in deepen(form.operator):
+        if eigenvalues_below(steps, resolution(form)) == math.inf:
+            _check_semidefinite(form, steps)
+            break
+        if spectrum := finding(steps, EPSILON, resolution(form)):
+            return spectrum
+    return Spectrum(form, steps)
 
 
 def _check_semidefinite(form: PositiveForm, steps: Tridiagonals) -> None:
@@ -194,5 +221,5 @@ def _check_semidefinite(form: PositiveForm, steps: Tridiagonals) -> None:
         return
     if eigenvalues_below(steps, -resolution(form)) == math.inf:
         raise IndefiniteError
-    if form.preconditioner != "none":
+    if form.preconditioner == "jacobi":
         raise SingularError

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import complex128, float64
+from numba import float64
 
 from app.linalg import threads
-from app.linalg.compiled import kernel, reads, writes
+from app.linalg.compiled import NUMBERS, kernel, reads, writes
 from app.linalg.determinant import SINGULAR_RCOND
 from app.linalg.types import EPSILON, Array
 
@@ -37,7 +37,7 @@ def stacked_determinants(stack: Array) -> Stacked:
     return found
 
 
-@kernel(*[(reads(number, 3), writes(float64), writes(number), writes(float64)) for number in (float64, complex128)])
+@kernel(*[(reads(number, 3), writes(float64), writes(number), writes(float64)) for number in NUMBERS])
 def _eliminate(stack: Array, logs: Array, units: Array, roundings: Array) -> None:
     """Gauss–Jordan with partial pivoting. The inverse that it leaves gives the condition number exactly."""
     n = stack.shape[1]

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 from pydantic import model_validator
 
 from app.errors import ProblemError
@@ -80,6 +79,6 @@ def square(entries: Entries, hint: str = "") -> Explicit:
 
 
 def finite(matrix: Matrix, cause: str) -> Matrix:
-    if (entries := matrix.explicit()) and not np.isfinite(entries.stored_values).all():
+    if (entries := matrix.explicit()) and not entries.is_finite:
         raise ProblemError("not_finite", f"{cause} overflows 64-bit floats; scale the matrix down.")
     return matrix

@@ -1,33 +1,20 @@
 import math
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
-from scipy.spatial.distance import cdist
 
 from app.errors import ProblemError
-from app.linalg import threads
-from app.linalg.dense import DenseMatrix
+from app.linalg.covariance import FAMILIES, Covariance, Family
 from app.linalg.matrix import Matrix
-from app.linalg.types import EPSILON, Array
+from app.linalg.types import Array
 from app.matrices.base import MatrixKind, Sources, shape_text
 from app.matrices.loaded import Loaded
 from app.matrices.references import ArraySpec, as_dense, load
 from app.model import one_message
 
 _Positive = Annotated[float, Field(gt=0)]
-_TILE = 256
-# Beyond this many lengthscales every kernel is 0; the cap keeps 0·∞ from arising.
-_FARTHEST = 1e4
-
-# The factor on r, and the kernel as a function of the product.
-_KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
-    "rbf": (math.sqrt(0.5), lambda t: np.exp(-t * t)),
-    "matern12": (1, lambda t: np.exp(-t)),
-    "matern32": (math.sqrt(3), lambda t: (1 + t) * np.exp(-t)),
-    "matern52": (math.sqrt(5), lambda t: (1 + t + t * t / 3) * np.exp(-t)),
-}
+_LARGEST_ALWAYS_FORMED = 1024
 
 
 class Kernel(MatrixKind):
@@ -40,7 +27,7 @@ class Kernel(MatrixKind):
         None, min_length=1
     )
     """Which columns are coordinates, by name or by position from 0. All, if absent."""
-    kernel: Literal["rbf", "matern12", "matern32", "matern52"]
+    kernel: Family
     lengthscale: Annotated[_Positive | list[_Positive], one_message("a number above 0, or one for each column")]
     """One, or one for each column."""
     variance: float = Field(1, ge=0)
@@ -49,31 +36,18 @@ class Kernel(MatrixKind):
 
     def build(self, sources: Sources, *, similar: bool = False) -> Matrix:
         points = self._points(sources)
-        n, dimensions = points.shape
+        dimensions = points.shape[1]
         if isinstance(self.lengthscale, list) and len(self.lengthscale) not in (1, dimensions):
             raise ProblemError(
                 "invalid_request", f"lengthscale: it has {len(self.lengthscale)} entries for {dimensions} columns."
             )
-        sources.budget.require_memory(16 * n**2, f"A kernel matrix on {n} points")
-        factor, profile = _KERNELS[self.kernel]
+        factor = FAMILIES[self.kernel][0]
         # Centring first keeps the digits of coordinates such as timestamps.
         points = (points - points[0]) * (factor / np.array(self.lengthscale))
         if not (np.isfinite(points).all() and math.isfinite(self.variance + self.noise)):
             raise ProblemError("not_finite", "points/lengthscale or variance + noise overflows 64-bit floats.")
-        entries = np.empty((n, n))
-
-        def fill(first: int) -> None:
-            sources.budget.check_time()
-            rows = slice(first, first + _TILE)
-            for columns in (slice(start, start + _TILE) for start in range(0, first + 1, _TILE)):
-                tile = self.variance * profile(np.minimum(cdist(points[rows], points[columns]), _FARTHEST))
-                entries[rows, columns], entries[columns, rows] = tile, tile.T
-
-        threads.gather(fill, range(0, n, _TILE)[::-1])
-        entries[np.diag_indices(n)] += self.noise
-        matrix = DenseMatrix(entries)
-        matrix.eigenvalue_range = (self.noise - 4 * EPSILON * n * self.variance, self.noise + n * self.variance)
-        return matrix
+        matrix = Covariance(np.ascontiguousarray(points), self.kernel, self.variance, self.noise, sources.budget)
+        return matrix.formed() if matrix.n <= _LARGEST_ALWAYS_FORMED else matrix
 
     def _points(self, sources: Sources) -> Array:
         loaded = load(self.points, sources)

@@ -1,23 +1,14 @@
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
 from tests.support.calibration import SURE, covers
-from tests.support.families import log_det, near_identity
+from tests.support.families import cube, log_det, near_identity
 from tests.support.problems import assert_problem
 from tests.support.server import running_server
 
 
-def cube(side, shift, skew=0.0):
-    path = sp.diags_array([-1.0 - skew, 2.0, -1.0 + skew], offsets=[-1, 0, 1], shape=(side, side))
-    line = 2 - 2 * np.sqrt(1 - skew**2) * np.cos(np.arange(1, side + 1) * np.pi / (side + 1))
-    eigenvalues = np.add.outer(np.add.outer(line, line), line) + shift
-    matrix = sp.kronsum(sp.kronsum(path, path), path) + shift * sp.eye_array(side**3)
-    return sp.csr_array(matrix), np.log(np.abs(eigenvalues)).sum()
-
-
 def test_a_cube_is_sampled_unless_the_tolerance_is_tight(server):
-    matrix, truth = cube(28, 0.1)
+    matrix, truth = cube(40, 0.1)
     stored = server.upload(matrix)
     loose, tight = (server.result(stored, atol=atol, **SURE) for atol in (10, 1e-3))
     assert (loose["method"], tight["method"]) == ("slq", "exact")
@@ -28,7 +19,7 @@ def test_a_cube_is_sampled_unless_the_tolerance_is_tight(server):
 
 
 def test_a_large_contraction_goes_to_the_series(server):
-    matrix = np.eye(3500) + np.random.default_rng(0).standard_normal((3500, 3500)) / 200
+    matrix = np.eye(5000) + np.random.default_rng(0).standard_normal((5000, 5000)) / 240
     result = server.result(server.upload(matrix), atol=1, **SURE)
     assert (result["method"], result["sign"]) == ("power_series", 1)
     assert covers(result, log_det(matrix))

@@ -93,7 +93,7 @@ def test_a_preconditioner_gives_the_determinant_itself_at_large_order(server):
     truth = np.prod(1 + 0.04 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)))
     result = server.result(server.upload(sp.csr_array(matrix)), method="inverse_sphere", samples=400, seed=1)
     assert abs(result["determinant"] - truth) < 3.3 * result["determinant_standard_error"] < 0.2 * truth
-    assert result["diagnostics"]["preconditioner"] == "jacobi"
+    assert result["diagnostics"]["preconditioner"] == "elimination"
 
 
 @pytest.mark.parametrize(("p", "q"), list(itertools.product(DENSITIES, repeat=2)))

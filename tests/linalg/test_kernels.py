@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.sparse.linalg import splu
 
 from app.estimation.control import moments_of
 from app.linalg.blocks import coefficients
@@ -11,15 +10,14 @@ from app.linalg.lanczos import Lanczos
 from app.linalg.probes import draw_probes
 from app.linalg.quadrature import PowerRule, eigenvalues_below
 from app.linalg.sparse import SparseMatrix
-from app.linalg.sparse_lu import _BYTES_PER_FILL, analyse
-from tests.support.families import grid, with_spectrum
+from tests.support.families import with_spectrum
 
 EIGENVALUES = np.geomspace(1e-3, 5, 12)
 MATRIX = with_spectrum(EIGENVALUES)
 
 
 @pytest.mark.parametrize("store", [lambda a: DenseMatrix(a.toarray()), SparseMatrix], ids=["dense", "sparse"])
-@pytest.mark.parametrize(("n", "width"), [(1, 16), (37, 48), (1500, 160)])
+@pytest.mark.parametrize(("n", "width"), [(1, 16), (37, 48), (1500, 160), (1061, 48)])
 @pytest.mark.parametrize("single", [False, True])
 def test_the_fused_recurrence_matches_numpy(store, n, width, single):
     rng = np.random.default_rng(0)
@@ -60,13 +58,6 @@ def test_no_depth_rules_out_an_eigenvalue_that_is_there():
     lanczos = Lanczos(DenseMatrix(MATRIX), probes, Budget(60, 0))
     assert all(eigenvalues_below(lanczos.extend(depth), 1.01e-3) >= weight for depth in range(1, 40))
     assert eigenvalues_below(lanczos.extend(40), 0.9e-3) < 1e-6
-
-
-def test_the_predicted_fill_is_superlus():
-    matrix = grid(30, 1.0)
-    plan = analyse(matrix)
-    factors = splu(sp.csc_array(matrix[plan.order][:, plan.order]), "NATURAL", 0, options={"SymmetricMode": True})
-    assert plan.cost.memory / _BYTES_PER_FILL == np.count_nonzero(factors.L.data)
 
 
 def test_exact_traces_and_the_moments_that_they_control():

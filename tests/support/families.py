@@ -32,6 +32,31 @@ def grid(side, shift):
     return sp.csr_array(sp.kronsum(path, path) + shift * sp.eye_array(side**2))
 
 
+def cube(side, shift, skew=0.0):
+    """A 7-point stencil, and its log-determinant in closed form."""
+    path = sp.diags_array([-1.0 - skew, 2.0, -1.0 + skew], offsets=[-1, 0, 1], shape=(side, side))
+    line = 2 - 2 * np.sqrt(1 - skew**2) * np.cos(np.arange(1, side + 1) * np.pi / (side + 1))
+    eigenvalues = np.add.outer(np.add.outer(line, line), line) + shift
+    matrix = sp.kronsum(sp.kronsum(path, path), path) + shift * sp.eye_array(side**3)
+    return sp.csr_array(matrix), np.log(np.abs(eigenvalues)).sum()
+
+
+def network(n, shift, seed=0):
+    """A shifted Laplacian with hubs and weights over three decades."""
+    rng = np.random.default_rng(seed)
+    ends = np.repeat(np.arange(1, n), 2)
+    edges = sp.coo_array(
+        (10 ** rng.uniform(-2, 1, len(ends)), (ends, (ends * rng.random(len(ends)) ** 2).astype(int))), (n, n)
+    )
+    edges = edges + edges.T
+    return sp.csr_array(sp.diags_array(edges.sum(axis=1) + shift) - edges)
+
+
+def shuffled(matrix, seed=0):
+    order = np.random.default_rng(seed).permutation(matrix.shape[0])
+    return matrix[order][:, order]
+
+
 def families(n):
     rng = np.random.default_rng(1)
     bulk = rng.uniform(1, 2, n - 2)

@@ -25,7 +25,7 @@ _PILOT_SHARE = 1 / 16
 
 
 def choose_way(pencil: Pencil, method: Method, setting: Setting) -> ExactWay | CurveSampler:
-    if isinstance(method, Slq) and method.steps == "auto" and method.preconditioner != "jacobi":
+    if isinstance(method, Slq) and method.steps == "auto" and method.preconditioner in ("auto", "none"):
         if sampler := _sampler(pencil, method, setting):
             return sampler
         raise ProblemError(

@@ -78,7 +78,7 @@ class CurveRequest(JobRequest):
         return self
 
     def run(self, sources: Sources, report: Report) -> CurveResult:
-        matrix = self.matrix.build(sources, similar=True)
+        matrix = self.matrix.build(sources, similar=True).renumbered()
         pencil = (
             Pencil.over_shift(matrix, np.asarray(self.shift)) if self.rho is None else Pencil.over_rho(matrix, self.rho)
         )

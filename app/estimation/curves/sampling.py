@@ -17,12 +17,13 @@ from app.errors import ProblemError
 from app.estimation.control import Control, moments_of
 from app.estimation.curves.pencil import Pencil
 from app.estimation.goal import Pilot, Setting
-from app.estimation.methods.spectral import find_spectrum
+from app.estimation.methods.spectral import run_pilot
 from app.estimation.results import Diagnostics
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.lanczos import Lanczos, Tridiagonals, deeper
 from app.linalg.lanes import LANES
+from app.linalg.positive_form import direct_form
 from app.linalg.probes import ProbeLaw, draw_probes
 from app.linalg.spectrum import MOST_STEPS, IndefiniteError, Spectrum
 from app.linalg.types import EPSILON, Array
@@ -131,6 +132,7 @@ class CurveSampler(Sampler):
 def _find_side(pencil: Pencil, indices: Array, law: ProbeLaw, reduce: bool, setting: Setting) -> _Side | None:
     """Bisect for the first point, from the singular end, at which a pilot shows the matrix to be positive definite."""
     real = pencil.matrix.for_products().real_form()
+    setting.require_blocks(real.n)
     offsets = pencil.shifts[indices] / np.abs(pencil.scales[indices])
     indices, offsets = indices[np.argsort(offsets)], np.sort(offsets)
 
@@ -138,10 +140,8 @@ def _find_side(pencil: Pencil, indices: Array, law: ProbeLaw, reduce: bool, sett
     def survey(at: int) -> Spectrum | None:
         matrix = real.affine(float(np.sign(pencil.scales[indices[at]])), offsets[at])
         with suppress(IndefiniteError):
-            if (
-                matrix.definite_sign > 0
-                and (spectrum := find_spectrum(matrix, setting, "none", law, forms="direct")).floor
-            ):
+            form = direct_form(matrix, "none") if matrix.definite_sign > 0 else None
+            if form and (spectrum := run_pilot(form, setting, law)).floor:
                 return spectrum
         return None
 

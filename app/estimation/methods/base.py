@@ -54,4 +54,4 @@ class SamplingMethod(Method):
                 f"{self.name} averages weights, which a ratio cannot share. Use auto, exact, slq, chebyshev or "
                 "power_series.",
             )
-        return Plan(self.name, sampler_of(quotient, lambda matrix: self.sampler(matrix, setting)))
+        return Plan(self.name, sampler_of(quotient, self.sampler, setting))

@@ -10,19 +10,21 @@ from app.errors import ProblemError
 from app.estimation.goal import Setting
 from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.methods.hutchinson import HutchinsonSampler
-from app.estimation.methods.spectral import SpectralDiagnostics, find_spectrum
+from app.estimation.methods.preconditioning import Search
+from app.estimation.methods.spectral import SpectralDiagnostics
+from app.estimation.results import ProbeDiagnostics
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.blocks import coefficients, column_dots, zeros_like
 from app.linalg.matrix import Matrix
 from app.linalg.operator import Operator
-from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.probes import Colours, ProbeLaw, draw_probes
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import EPSILON, Array
 
 
 class Chebyshev(SamplingMethod):
-    """Stochastic Chebyshev expansion of the logarithm (Han, Malioutov and Shin 2015), after Jacobi scaling.
+    """Stochastic Chebyshev expansion of the logarithm (Han, Malioutov and Shin 2015), after preconditioning.
 
     Its degree grows with the root of the condition number, so `slq` is faster unless that is small. A matrix that
     is not definite goes through AᴴA.
@@ -34,20 +36,22 @@ class Chebyshev(SamplingMethod):
     probes: ProbeLaw = "rademacher"
     """The law of the probe vectors."""
     variance_reduction: bool = True
-    """Use exact traces of low powers as control variates."""
+    """Use exact traces of low powers as control variates, and colour the probes of a sparse matrix."""
 
     def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
-        spectrum = find_spectrum(matrix, setting, "auto", self.probes, sharp_floor=True)
-        if not spectrum.floor:
-            raise ProblemError(
-                "method_not_applicable",
-                "chebyshev needs a spectrum bounded away from zero, and this matrix is singular or too ill-conditioned "
-                "to show one. Use exact or slq.",
-            )
-        return ChebyshevSampler(self, spectrum, setting)
+        def make(spectrum: Spectrum) -> "ChebyshevSampler":
+            if not spectrum.floor:
+                raise ProblemError(
+                    "method_not_applicable",
+                    "chebyshev needs a spectrum bounded away from zero, and this matrix is singular or too "
+                    "ill-conditioned to show one. Use exact or slq.",
+                )
+            return ChebyshevSampler(self, spectrum, setting)
+
+        return Search(make, setting, "auto", self.probes, sharp_floor=True).either(matrix)
 
 
-class ChebyshevDiagnostics(SpectralDiagnostics):
+class ChebyshevDiagnostics(SpectralDiagnostics, ProbeDiagnostics):
     method: Literal["chebyshev"] = "chebyshev"
     degree: int
     """The highest degree that any probe took."""
@@ -82,11 +86,11 @@ class ChebyshevSampler(HutchinsonSampler):
     def steps_for(self, allowance: float) -> int:
         return max((self._degree(allowance) + 1) // 2, self.least_steps)
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         allowance = allowances.item()
         degree, steps = self._degree(allowance), self.steps_for(allowance)
         operator = self.spectrum.operator_within(allowance / self.form.weight)
-        probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype)
+        probes = draw_probes(self._options.probes, rng, operator.n, count, operator.dtype, colours)
         moments = self._moments(operator, probes, steps)
         mass = moments[0]
         if not (np.abs(moments) <= 1.01 * mass).all():

@@ -6,14 +6,17 @@ of 1/|det A| for p > 0 and of |det A| for p < 0.
 """
 
 import math
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from app.estimation.goal import Pilot, Setting
 from app.estimation.methods.base import LARGEST_DEPTH, Depth, SamplingMethod
-from app.estimation.methods.spectral import PreconditionerChoice, SpectralDiagnostics, SpectralSampler, find_spectrum
+from app.estimation.methods.preconditioning import PreconditionerChoice, Search
+from app.estimation.methods.spectral import SpectralDiagnostics, SpectralSampler
 from app.estimation.results import Notice
+from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.estimation.weights import Tails, WeightTally
 from app.linalg.blocks import coefficients, column_dots, padded, zeros_like
@@ -35,7 +38,7 @@ class Identity(SamplingMethod):
     stages: Depth = "auto"
     """How many factors to estimate separately. 1 is the published formula, whose weights are heavy-tailed."""
     preconditioner: PreconditionerChoice = "auto"
-    """`jacobi` scales rows and columns. With one stage, `auto` means none."""
+    """`auto` tries those that may pay, and keeps the best; with one stage, it means none."""
 
     direction: ClassVar[int] = 1
     """The sign of p."""
@@ -43,11 +46,16 @@ class Identity(SamplingMethod):
 
     @property
     def is_published(self) -> bool:
-        return self.stages == 1 and self.preconditioner != "jacobi"
+        return self.stages == 1 and self.preconditioner in ("auto", "none")
 
-    def spectrum(self, matrix: Matrix, setting: Setting) -> Spectrum:
-        preconditioner = "none" if self.is_published else self.preconditioner
-        return find_spectrum(matrix, setting, preconditioner, "sphere", forms="gram" if self.stages == 1 else "any")
+    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
+        search = Search(
+            partial(self._make, setting), setting, "none" if self.is_published else self.preconditioner, "sphere"
+        )
+        return search.gram(matrix) if self.stages == 1 else search.either(matrix)
+
+    def _make(self, setting: Setting, spectrum: Spectrum) -> "IdentitySampler":
+        return IdentitySampler(self.name, self, spectrum, setting)
 
 
 class IdentityDiagnostics(SpectralDiagnostics):
@@ -84,7 +92,7 @@ class IdentitySampler(SpectralSampler):
         spread = weight * math.sqrt(2 * spectrum.log_scatter / stages)
         # The pilot drew no weights, so two points stand in for samples with the predicted mean and spread.
         self.pilot = Pilot(self._offset + np.array([-spread, spread]) / math.sqrt(2), self.pilot_matvecs)
-        self._root = self._explicit_root() if stages == 1 else None
+        self._root = self._explicit_root() if stages == 1 and self.form.preconditioner != "nystrom" else None
 
     def _explicit_root(self) -> Operator | None:
         """With one stage B is A or its inverse, and a single product gives ‖Bs‖."""

@@ -6,8 +6,6 @@ import numpy as np
 from app.estimation.goal import Setting
 from app.estimation.methods.density import Density
 from app.estimation.methods.identity import Identity, IdentitySampler
-from app.estimation.sampler import Sampler
-from app.linalg.matrix import Matrix
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import EPSILON, Array
 
@@ -25,8 +23,8 @@ class Importance(Identity):
     q: Density | None = None
     """The density that is sampled. If absent, one that keeps the variance finite."""
 
-    def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
-        return ImportanceSampler(self, self.spectrum(matrix, setting), setting)
+    def _make(self, setting: Setting, spectrum: Spectrum) -> IdentitySampler:
+        return ImportanceSampler(self, spectrum, setting)
 
 
 class ImportanceSampler(IdentitySampler):

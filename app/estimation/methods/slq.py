@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -7,11 +8,13 @@ from app.estimation.control import moments_of
 from app.estimation.goal import Setting
 from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.methods.hutchinson import HutchinsonSampler
-from app.estimation.methods.spectral import PreconditionerChoice, SpectralDiagnostics, find_spectrum
+from app.estimation.methods.preconditioning import PreconditionerChoice, Search
+from app.estimation.methods.spectral import SpectralDiagnostics
+from app.estimation.results import ProbeDiagnostics
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.matrix import Matrix
-from app.linalg.probes import ProbeLaw
+from app.linalg.probes import Colours, ProbeLaw
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import Array
 
@@ -26,18 +29,21 @@ class Slq(SamplingMethod):
     steps: Depth = "auto"
     """Lanczos steps for each probe."""
     preconditioner: PreconditionerChoice = "auto"
-    """`jacobi` scales rows and columns."""
+    """`auto` tries those that may pay, and keeps the best."""
     probes: ProbeLaw = "rademacher"
     """The law of the probe vectors."""
     variance_reduction: bool = True
-    """Use exact traces of low powers as control variates."""
+    """Use exact traces of low powers as control variates, and colour the probes of a sparse matrix."""
+
+    def search(self, setting: Setting) -> "Search[SlqSampler]":
+        make = partial(SlqSampler, self, setting=setting)
+        return Search(make, setting, self.preconditioner, self.probes, self.steps)
 
     def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
-        spectrum = find_spectrum(matrix, setting, self.preconditioner, self.probes, self.steps)
-        return SlqSampler(self, spectrum, setting)
+        return self.search(setting).either(matrix)
 
 
-class SlqDiagnostics(SpectralDiagnostics):
+class SlqDiagnostics(SpectralDiagnostics, ProbeDiagnostics):
     method: Literal["slq"] = "slq"
     steps: int
     """The most Lanczos steps that any probe took."""
@@ -50,9 +56,11 @@ class SlqSampler(HutchinsonSampler):
         super().__init__(spectrum, setting, options.variance_reduction, 1 if options.steps == 1 else 2)
         self._options, self._rule = options, spectrum.rule(0)
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         allowance = allowances.item()
-        found, epsilon = self.quadrature(rng, self._options.probes, count, self._rule, allowance, self._options.steps)
+        found, epsilon = self.quadrature(
+            rng, self._options.probes, count, self._rule, allowance, self._options.steps, colours
+        )
         steps = found.steps
         forms = steps.mass * (found.middle + math.log(self._rule.centre))
         truncation = float(np.mean((steps.mass * np.abs(found.upper - found.lower))[:count])) / 2

@@ -1,25 +1,21 @@
-"""What the methods that work on a positive definite form share: its choice, its pilot and its quadrature."""
+"""What the methods that work on a positive definite form share: its pilot and its quadrature."""
 
 import math
 from typing import Literal
 
 import numpy as np
 
-from app.estimation.goal import Setting
+from app.estimation.goal import Goal, Setting
 from app.estimation.results import Diagnostics, Evidence, Notice
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Tally
 from app.linalg.lanczos import Lanczos, deeper
 from app.linalg.lanes import LANES
-from app.linalg.matrix import Matrix
-from app.linalg.positive_form import PositiveForm, Preconditioner, direct_form, gram_form
-from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.positive_form import PositiveForm, Preconditioner
+from app.linalg.probes import Colours, ProbeLaw, draw_probes
 from app.linalg.quadrature import PowerRule
-from app.linalg.spectrum import MOST_STEPS, Bracket, IndefiniteError, Spectrum, survey
+from app.linalg.spectrum import MOST_STEPS, Bracket, Spectrum, survey
 from app.linalg.types import EPSILON
-
-PreconditionerChoice = Literal["auto", "none", "jacobi"]
-Forms = Literal["any", "direct", "gram"]
 
 _LEAST_PILOT_STEPS = 8
 
@@ -34,33 +30,23 @@ class SpectralDiagnostics(Diagnostics):
     """The ratio of the bounds on that operator's spectrum."""
 
 
-def find_spectrum(
-    matrix: Matrix,
+def run_pilot(
+    form: PositiveForm,
     setting: Setting,
-    preconditioner: PreconditionerChoice,
     law: ProbeLaw,
     depth: int | Literal["auto"] = "auto",
-    *,
-    forms: Forms = "any",
     sharp_floor: bool = False,
+    seconds: float = math.inf,
 ) -> Spectrum:
-    """Survey A if it proves definite, and AᴴA otherwise. A depth that the user fixed also restrains the pilot."""
-    chosen: Preconditioner = "jacobi" if preconditioner == "auto" else preconditioner
-    setting.require_blocks(matrix.real_form().n)
+    """A depth that the user fixed also restrains the pilot."""
+    goal = setting.goal
+    affordable = max(form.operator.steps_within(min(seconds, setting.pilot_seconds)), _LEAST_PILOT_STEPS)
+    most = min(affordable, MOST_STEPS if depth == "auto" else max(8 * depth, 256))
 
-    def run(form: PositiveForm) -> Spectrum:
-        affordable = max(form.operator.steps_within(setting.pilot_seconds), _LEAST_PILOT_STEPS)
-        most = min(affordable, MOST_STEPS if depth == "auto" else max(8 * depth, 256))
-        return survey(form, law, setting.pilot_rng(), most, setting.budget, sharp_floor=sharp_floor)
+    def tolerance(estimate: float) -> float:
+        return 0 if goal.samples else float(Goal.tolerance(goal, estimate))
 
-    try:
-        if forms == "gram" or (form := direct_form(matrix, chosen)) is None:
-            raise IndefiniteError
-        return run(form)
-    except IndefiniteError:
-        if forms == "direct":
-            raise
-    return run(gram_form(matrix, chosen))
+    return survey(form, law, setting.pilot_rng(), most, setting.budget, tolerance, sharp_floor=sharp_floor)
 
 
 class SpectralSampler(Sampler):
@@ -78,7 +64,7 @@ class SpectralSampler(Sampler):
         return self.spectrum.depth_for(allowance / self.form.weight)
 
     def allows_single(self, allowance: float) -> bool:
-        return self.spectrum.allows_single(allowance / self.form.weight)
+        return self.spectrum.operator_within(allowance / self.form.weight).dtype == np.float32
 
     def quadrature(
         self,
@@ -88,12 +74,13 @@ class SpectralSampler(Sampler):
         rule: PowerRule,
         allowance: float,
         depth: int | Literal["auto"] = "auto",
+        colours: Colours | None = None,
     ) -> tuple[Bracket, float]:
         """Bracket at least `count` new probes. Also return the machine precision used."""
         spectrum = self.spectrum
         allowance = max(allowance / self.form.weight, spectrum.rounding(EPSILON))
         operator = spectrum.operator_within(allowance)
-        lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, count, operator.dtype), self.budget)
+        lanczos = Lanczos(operator, draw_probes(law, rng, operator.n, count, operator.dtype, colours), self.budget)
         if depth == "auto":
             steps = max(min(spectrum.depth_for(allowance), spectrum.steps.depth), self.least_steps)
             most = self.most_steps
