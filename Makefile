@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The folder that holds workloads.py, cases.json and corpus/, for the checks that use them.
 SHARED ?= ../shared
+TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: serve test lint openapi check-install check-corpus bench calibration figures
+.PHONY: serve test lint openapi check-install check-corpus bench bench-width calibration figures
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -38,8 +39,15 @@ check-install: .venv/.dev
 check-corpus: .venv/.dev
 	$(BIN)/python -m benchmarks.corpus $(SHARED)
 
-bench: .venv/.bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.speed $(SHARED)
+# CHOLMOD is GPL and PyPI has no build of it, so it gets an environment of its own.
+.venv/cholmod: | .venv/.runtime
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'scikit-sparse=0.4'
+
+bench: .venv/.peers .venv/cholmod
+	CHOLMOD_PYTHON=.venv/cholmod/bin/python $(TIMED) -m benchmarks.speed $(SHARED)
+
+bench-width: .venv/.bench
+	$(TIMED) -m benchmarks.width
 
 calibration: .venv/.bench
 	$(BIN)/python -m benchmarks.calibration $(SHARED)

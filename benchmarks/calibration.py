@@ -46,7 +46,7 @@ def plot(names, cells, peer):
 
 
 def main():
-    shared = Shared(__doc__)
+    shared = Shared.from_command_line(__doc__)
     matrices = families(ORDER)
     for file in CORPUS:
         matrices[file.removesuffix(".mtx")] = sp.csr_array(scipy.io.mmread(shared.path(f"matrices/{file}")))

@@ -115,7 +115,7 @@ def check_flow(server, case):
 
 
 def main():
-    shared = Shared(__doc__)
+    shared = Shared.from_command_line(__doc__)
     checks = [(file, check_file, shared.path(file).read_bytes(), entry) for file, entry in shared.manifest.items()]
     checks += [(case["id"], check_case, case) for case in shared.json("cases.json")]
     checks += [(case["id"], check_flow, case) for case in shared.json("flow_cases.json")]

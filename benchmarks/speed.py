@@ -1,112 +1,185 @@
-"""Time through HTTP, beside peers called in-process in the same run."""
+"""Time to a stated accuracy through HTTP, beside the fastest peers in the same run. Fails on a missed target."""
 
-from statistics import median
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
 
-import imate
 import numpy as np
-import scipy.sparse as sp
-from pydantic_core import to_json
+from matplotlib.figure import Figure
 
-from benchmarks.common import Shared, print_table, timed
+from benchmarks import scaling, serving
+from benchmarks.common import Shared, Targets, figures, megabytes, print_table, save_figure
+from benchmarks.runs import measure
 from tests.support.calibration import half_width
-from tests.support.families import log_det
 from tests.support.server import running_server
 from tests.support.specs import row_standardized
 
-REPEATS = 3
+
+def peer(shared, name, *arguments):
+    python = os.environ["CHOLMOD_PYTHON"] if name.startswith(("cholmod", "corpus")) else sys.executable
+    command = [python, "-m", "benchmarks.peers", shared.folder, name, json.dumps(arguments)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
-def sparse_product(server, matrix, stored):
-    """The extra time for more probes, so that neither side's set-up counts."""
-    steps, few, many = 30, 16, 80
-    plain = {"name": "slq", "steps": steps, "preconditioner": "none", "variance_reduction": False}
+@dataclass
+class Workload:
+    name: str
+    matrix: dict
+    fields: dict
+    peers: dict
+    """The first is the one to beat."""
+    required: float
+    truth: object = None
+    """The first peer's answer, if absent."""
+    slack: float = 1e-6
+    rivals: list = field(default_factory=list)
+    """The explicit methods that `auto` is held against."""
 
-    def ours(count):
-        server.result(stored, method=plain, samples=count, seed=0)
-
-    def theirs(dtype):
-        operator = imate.Matrix(sp.csr_matrix(matrix, dtype=dtype))
-        options = {"method": "slq", "lanczos_degree": steps, "orthogonalize": 0}
-        return lambda count: imate.logdet(operator, min_num_samples=count, max_num_samples=count, **options)
-
-    def milliseconds(run):
-        extra = median(timed(run, many)[0] - timed(run, few)[0] for _ in range(REPEATS))
-        return 1000 * extra / ((many - few) * steps)
-
-    times = {"detserve": milliseconds(ours)}
-    times |= {f"imate, {dtype}": milliseconds(theirs(dtype)) for dtype in ("float32", "float64")}
-    rows = [(name, f"{time:.2f}", f"{time / times['detserve']:.1f}×") for name, time in times.items()]
-    print_table(["`grid3d`", "ms for each probe and Lanczos step", "Relative"], rows)
+    def __post_init__(self):
+        self.truth = next(iter(self.peers.values()))["value"] if self.truth is None else self.truth
 
 
-def time_to_accuracy(server, name, matrix, truth, peer="", **fields):
-    runs = [timed(server.result, matrix, seed=seed, **fields) for seed in range(REPEATS)]
-    assert all(result["converged"] for _, result in runs), name
-    return (
-        name,
-        ", ".join(sorted({f"`{result['method']}`" for _, result in runs})),
-        f"{median(seconds for seconds, _ in runs):.2f}",
-        f"{max(abs(result['log_abs_det'] - truth) for _, result in runs):.2g}",
-        f"{max(half_width(result) for _, result in runs):.3g}",
-        peer,
+def workloads(server, shared):
+    made = shared.workloads()
+    matrix, truth = made.grid(100, 3)
+    peers = {"imate": peer(shared, "imate", 3, 50)}
+    yield Workload("grid3d", server.upload(matrix), {"atol": 50}, peers, 50, truth, rivals=["slq", "chebyshev"])
+    matrix, truth = made.grid(1000, 2)
+    peers = {"CHOLMOD": peer(shared, "cholmod_grid"), "imate": peer(shared, "imate", 2, 120)}
+    yield Workload("grid2d", server.upload(matrix), {"atol": 120}, peers, 1, truth, rivals=["slq", "exact"])
+    for name, atol, required in (("california", 1, 6), ("elevators", 2, 1)):
+        peers = {"Cholesky": peer(shared, "cholesky", name, required == 1), "GPyTorch": peer(shared, "gpytorch", name)}
+        spec = getattr(made, name)()
+        spec["points"] = server.upload(np.array(spec["points"]))
+        yield Workload(name, spec, {"atol": atol}, peers, required, rivals=["slq", "chebyshev"])
+    peers = {"LU": peer(shared, "lu")}
+    yield Workload(
+        "jacobian", server.upload(made.jacobian()), {"atol": 0.5}, peers, 4, rivals=["power_series", "exact"]
     )
+    peers = {"PyTorch": peer(shared, "pytorch")}
+    yield Workload("flow", made.flow(), {"atol": 0.5}, peers, 10, slack=1e-3, rivals=["power_series", "exact"])
+    weights, rho = made.curve()
+    fields, peers = {"route": "curves", "rho": rho.tolist()}, {"CHOLMOD": peer(shared, "cholmod_curve")}
+    yield Workload("curve", row_standardized(server.upload(weights)), fields, peers, 3, rivals=["exact"])
+    matrix = np.random.default_rng(0).standard_normal((10, 10))
+    fields = {"method": {"name": "inverse_sphere", "stages": 1}, "samples": 10**6}
+    peers = {"NumPy": peer(shared, "numpy", matrix.tolist(), 10**6)}
+    yield Workload("figure1", server.upload(matrix), fields, peers, 2, np.linalg.slogdet(matrix)[1])
 
 
-def beside_lapack(server, name, spec, matrix, **fields):
-    runs = [timed(log_det, matrix) for _ in range(REPEATS)]
-    return time_to_accuracy(server, name, spec, runs[0][1], f"LU {median(run[0] for run in runs):.2g}", **fields)
-
-
-def workloads(server, shared, grid3d, grid3d_truth):
-    generators = shared.workloads()
-    yield time_to_accuracy(server, "`grid3d`, n = 10⁶, ±50", grid3d, grid3d_truth, atol=50)
-    matrix, truth = generators.grid(1000, 2)
-    yield time_to_accuracy(server, "`grid2d`, n = 10⁶, ±120", server.upload(matrix), truth, atol=120)
-    matrix = generators.jacobian()
-    yield beside_lapack(server, "`jacobian`, dense, n = 8,192, ±0.5", server.upload(matrix), matrix, atol=0.5)
-    file = "matrices/bcsstk18.mtx.gz"
-    stored, truth = server.upload(shared.path(file).read_bytes()), shared.manifest[file]["logabsdet"]
-    yield time_to_accuracy(server, "bcsstk18, default accuracy", stored, truth)
-    yield time_to_accuracy(server, "bcsstk18, ±20", stored, truth, method="slq", atol=20)
-    matrix = np.random.default_rng(0).standard_normal((200, 200))
-    for method in ("sphere", "inverse_sphere", "importance"):
-        yield beside_lapack(server, "Gaussian, n = 200, ±0.5", server.upload(matrix), matrix, method=method, atol=0.5)
-
-
-def many_at_once(server, shared):
-    stack = np.random.default_rng(0).standard_normal((100_000, 4, 4))
-    request = {"matrices": server.upload(stack)}
-    job = server.post("/v1/batches", json=request).json()
-    np.testing.assert_allclose(job["result"]["log_abs_det"], np.linalg.slogdet(stack)[1], atol=1e-8)
-    calls = (lambda: server.post("/v1/batches", json=request), lambda: np.linalg.slogdet(stack), lambda: to_json(job))
-    ours, lapack, encoding = (median(timed(call)[0] for _ in range(15)) for call in calls)
+def compare(server, workload, targets):
+    ours = measure(server, workload.matrix, workload.truth, workload.slack, **workload.fields)
+    targets.check(ours.agrees, f"{workload.name}: the answer is unconverged, or far outside its interval")
     yield (
-        "100,000 matrices of 4 × 4",
-        f"{ours:.3f}",
-        f"`slogdet` {lapack:.3f}, and encoding the response {encoding:.3f}",
+        f"`{workload.name}`",
+        ours.label,
+        figures(ours.seconds),
+        megabytes(ours.bytes),
+        figures(ours.error, 2),
+        figures(ours.half_width, 2),
+        "",
+        "",
     )
+    for at, (name, found) in enumerate(workload.peers.items()):
+        ratio, projected = found["seconds"] / ours.seconds, found.get("projected")
+        error = "" if projected else figures(np.abs(np.subtract(found["value"], workload.truth)).max(), 2)
+        required = "" if at else targets.at_least(ratio, workload.required, workload.name)
+        yield (
+            "",
+            name + (", projected" if projected else ""),
+            figures(found["seconds"]),
+            megabytes(found["bytes"]),
+            error,
+            "",
+            f"{figures(ratio, 2)}×",
+            required,
+        )
+    workload.seconds = ours.seconds
 
-    weights, rho = shared.workloads().curve()
-    spec = row_standardized(server.upload(weights))
-    runs = [timed(server.result, spec, "curves", rho=rho.tolist()) for _ in range(REPEATS)]
-    assert all(result["converged"] for _, result in runs)
-    yield "`curve`: 199 values of ρ, n = 67,578, ±0.1", f"{median(run[0] for run in runs):.1f}", ""
 
-    flow = shared.workloads().flow() | {"at": server.upload(np.random.default_rng(0).standard_normal((64, 3, 32, 32)))}
-    seconds, result = timed(server.batch, flow)
-    assert result["converged"] and not any(result["errors"])
-    yield "`flow`: a convolutional block, n = 3,072, at 64 points", f"{seconds:.1f}", ""
+def planner(server, workload, targets):
+    limit = {"max_seconds": max(4 * workload.seconds, 1)}
+    times = {}
+    for method in workload.rivals:
+        run = measure(
+            server, workload.matrix, workload.truth, workload.slack, method=method, **workload.fields, **limit
+        )
+        times[method] = run.seconds if run.agrees else np.inf
+    listed = ", ".join(
+        f"`{name}` {figures(time) if time < np.inf else 'over ' + figures(limit['max_seconds'], 2)}"
+        for name, time in times.items()
+    )
+    ratio = workload.seconds / min(times.values())
+    targets.check(ratio <= 1.3, f"{workload.name}: auto takes {ratio:.2f}× the best explicit method")
+    return f"`{workload.name}`", figures(workload.seconds), listed, f"{ratio:.2f}" if ratio else ""
+
+
+def corpus(server, shared, targets):
+    times = peer(shared, "corpus")["value"]
+    for file, (superlu, cholmod) in times.items():
+        entry, name = shared.manifest[file], file.removeprefix("matrices/").partition(".")[0]
+        slack = 1e-6 + entry.get("check", {}).get("abs_diff", 0)
+        ours = measure(server, server.upload(shared.path(file).read_bytes()), entry["logabsdet"], slack, repeats=7)
+        targets.check(ours.agrees and ours.seconds <= superlu + 0.010, f"{name}: wrong, or slower than SuperLU + 10 ms")
+        yield name, entry["n"], *(figures(1000 * time) if time else "" for time in (ours.seconds, superlu, cholmod))
+
+
+def plot(server, chosen):
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    for axes, workload in zip(figure.subplots(2, 2).flat, chosen, strict=True):
+        atol = workload.fields["atol"]
+        results = [
+            server.result(workload.matrix, atol=atol * factor, seed=seed)
+            for seed, factor in enumerate((16, 4, 2, 1, 0.5, 0.25))
+        ]
+        seconds = [result["seconds"] for result in results]
+        axes.loglog(
+            seconds, [half_width(result) for result in results], "_", markersize=12, label="detserve: half-width"
+        )
+        axes.loglog(
+            seconds,
+            [abs(result["log_abs_det"] - workload.truth) for result in results],
+            ".",
+            color="C0",
+            label="detserve: error",
+        )
+        for colour, (name, found) in zip(("C1", "C2"), workload.peers.items(), strict=False):
+            if found.get("projected"):
+                span = np.array([found["sampled"][0], found["seconds"]])
+                axes.loglog(span, atol * np.sqrt(span[-1] / span), "--", color=colour, label=f"{name}, projected")
+            elif (error := abs(found["value"] - workload.truth)) > 1e-3:
+                axes.loglog(found["seconds"], error, "o", color=colour, label=f"{name}: error")
+            else:
+                axes.axvline(found["seconds"], color=colour, label=f"{name}, exact")
+        axes.axhline(atol, color="grey", linewidth=0.6)
+        axes.set(title=workload.name, xlabel="seconds", ylabel="nats")
+        axes.legend(fontsize=8)
+    save_figure(figure, "speed.png")
 
 
 def main():
-    shared = Shared(__doc__)
-    matrix, truth = shared.workloads().grid(100, 3)
+    shared, targets, done = Shared.from_command_line(__doc__), Targets(), {}
+
+    def rows(server):
+        for workload in workloads(server, shared):
+            yield from compare(server, workload, targets)
+            done[workload.name] = workload
+
     with running_server() as server:
-        stored = server.upload(matrix)
-        sparse_product(server, matrix, stored)
-        header = ["Input and accuracy", "Method", "Seconds", "Largest error", "Largest half-width", "Peer's seconds"]
-        print_table(header, workloads(server, shared, stored, truth))
-        print_table(["One request", "Seconds", "Peer's seconds"], many_at_once(server, shared))
+        print_table(
+            ["Workload", "Solver", "Seconds", "Peak MB", "Error", "Half-width", "Ratio", "Required"], rows(server)
+        )
+        print_table(
+            ["Workload", "`auto`", "Explicit methods", "Ratio"],
+            (planner(server, each, targets) for each in done.values() if each.rivals),
+        )
+        print_table(["Matrix", "n", "detserve, ms", "SuperLU, ms", "CHOLMOD, ms"], corpus(server, shared, targets))
+        plot(server, [done[name] for name in ("grid3d", "california", "elevators", "jacobian")])
+    serving.report(targets)
+    scaling.report(shared, targets)
+    targets.exit()
 
 
 if __name__ == "__main__":

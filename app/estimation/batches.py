@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic_core import PydanticCustomError
 
 from app.errors import ProblemError
 from app.estimation.batch_table import BatchResult, BatchTable
@@ -21,9 +23,11 @@ from app.linalg.matrix import Matrix
 from app.linalg.stacks import LARGEST_STACKED_ORDER
 from app.linalg.types import Array
 from app.matrices import QuotientSpec
+from app.matrices.arrays import tensor
 from app.matrices.base import Kind, Quotient, Sources, shape_text, square
 from app.matrices.dense import Dense
-from app.matrices.references import File, Reference, Stored, Url
+from app.matrices.loaded import Loaded
+from app.matrices.references import File, Reference, Stored, Url, load
 from app.matrices.residual import Residual
 
 _LEAST_ITEM_SECONDS = 1.0
@@ -42,6 +46,11 @@ def _list_or_stack(matrices: object, validate: ValidatorFunctionWrapHandler) -> 
     """Try only the member of the union that applies, so that only its errors are reported."""
     if not matrices or not isinstance(matrices, list | dict):
         raise ValueError("expected a list of matrices, a stored, file or url 3-D array, or a residual")
+    if isinstance(matrices, list):
+        # Rows of one shape are read in bulk. Anything else is read item by item, so that each gets its own error.
+        with suppress(PydanticCustomError):
+            if (stack := tensor(matrices)).ndim == 3 and stack.shape[1] == stack.shape[2]:
+                return Loaded(stack)
     return (_ITEMS if isinstance(matrices, list) else _STACK).validate_python(matrices)
 
 
@@ -85,8 +94,8 @@ class BatchRequest(JobRequest):
             return BatchTable(len(builders), sources.budget), {
                 at: partial(_alone, build) for at, build in enumerate(builders)
             }
-        if isinstance(self.matrices, Reference):
-            stack = self.matrices.load(sources).entries
+        if isinstance(self.matrices, Reference | Loaded):
+            stack = load(self.matrices, sources).entries
             if stack.ndim != 3 or stack.shape[1] != stack.shape[2]:
                 raise ProblemError("not_square", f"The array has shape {shape_text(stack.shape)}, not items × n × n.")
             table = BatchTable(len(stack), sources.budget)

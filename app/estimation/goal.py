@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
@@ -118,8 +119,8 @@ class Setting:
     """The place in a batch, whose items draw independently."""
     rival_seconds: float = math.inf
     """The modelled time of an exact answer, where that is an option."""
-    in_ratio: bool = False
-    """The matrix shares its probes with another, so its unknowns must stay as they are, and its errors may cancel."""
+    ratio_allows: Set[str] | None = None
+    """For a term of a ratio, the preconditioners that `auto` may choose."""
 
     @classmethod
     def of(cls, goal: Goal, budget: Budget) -> "Setting":

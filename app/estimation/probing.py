@@ -9,7 +9,7 @@ import numpy as np
 
 from app.estimation.goal import Pilot, Setting
 from app.estimation.results import Diagnostics, Notice
-from app.estimation.sampler import QuadraticSampler, Sampler
+from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, ColourTally, Tally, add_parts
 from app.linalg.graphs import colouring_seconds, spread_colours
 from app.linalg.probes import Colours
@@ -24,7 +24,7 @@ _LONGEST_SAMPLE_SECONDS = 2.0
 def with_probing(sampler: Sampler, setting: Setting) -> Sampler:
     """The same sampler, or where many probes are needed and the matrix is sparse, one that colours them."""
     graph = sampler.operator.graph()
-    if not (graph and isinstance(sampler, QuadraticSampler) and sampler.reduces_variance) or setting.goal.samples:
+    if not (graph and sampler.takes_colours) or setting.goal.samples:
         return sampler
     probes, seconds = sampler.expected_samples(setting), sampler.expected_seconds(setting)
     longest = min(_LONGEST_SAMPLE_SECONDS, setting.budget.seconds / 32)
@@ -42,15 +42,16 @@ def with_probing(sampler: Sampler, setting: Setting) -> Sampler:
 
 def _likely_gain(sampler: Sampler, colours: int) -> float:
     """In variance at equal cost, on meshes. Four exact traces already remove what a few colours would."""
-    return 1 + colours / (192 if len(sampler.operator.power_traces()) > 2 else 8)
+    return 1 + colours / (192 if sampler.exact_traces > 2 else 8)
 
 
 class ProbingSampler(Sampler):
     """A sample is the mean of one draw for each colour."""
 
-    def __init__(self, plain: QuadraticSampler, graph: tuple[Array, Array], count: int) -> None:
+    def __init__(self, plain: Sampler, graph: tuple[Array, Array], count: int) -> None:
         self._plain, self._graph, self.draws_per_sample = plain, graph, count
         self.operator, self.unit, self.shared_error = plain.operator, plain.unit, plain.shared_error
+        self.exact_traces = plain.exact_traces
         scatter = (plain.pilot.samples - plain.pilot.value) / np.sqrt(count)
         self.pilot = Pilot(plain.pilot.value + scatter, plain.pilot.matvecs)
 
@@ -74,7 +75,7 @@ class ProbingSampler(Sampler):
     def allows_single(self, allowance: float) -> bool:
         return self._plain.allows_single(allowance)
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         draws, width, total = count * self.draws_per_sample, self.operator.block_width, self.draws_per_sample
         blocks = [
             self._plain.draw(rng, min(width, draws - done), allowances, Colours(self._colours, total, done))
@@ -82,7 +83,7 @@ class ProbingSampler(Sampler):
         ]
         shares = [len(block.values) / draws for block in blocks]
         return Block(
-            values=np.concatenate([block.values for block in blocks]).reshape(count, total),
+            values=np.concatenate([block.values for block in blocks]).reshape(count, -1),
             truncation=sum(share * block.truncation for share, block in zip(shares, blocks, strict=True)),
             rounding=sum(share * block.rounding for share, block in zip(shares, blocks, strict=True)),
             depth=max(block.depth for block in blocks),
@@ -91,7 +92,7 @@ class ProbingSampler(Sampler):
         )
 
     def new_tally(self) -> Tally:
-        return ColourTally(self.draws_per_sample, self.shared_error)
+        return ColourTally(self.draws_per_sample, len(self.pilot.spread), self.shared_error)
 
     def diagnostics(self, tally: Tally) -> Diagnostics:
         return self._plain.diagnostics(tally).model_copy(update={"colours": self.draws_per_sample})

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from app.estimation.results import Diagnostics, Notice
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.matrix import Matrix
-from app.linalg.positive_form import SingularError
+from app.linalg.positive_form import Preconditioner, SingularError
+from app.linalg.probes import Colours
 from app.linalg.types import Array
 from app.matrices.base import Quotient
 
@@ -26,23 +28,29 @@ def singular_denominator() -> ProblemError:
 def sampler_of(quotient: Quotient, prepare: Callable[[Matrix, Setting], Sampler], setting: Setting) -> Sampler:
     if len(quotient.terms) == 1:
         return with_probing(prepare(quotient.terms[0][1].for_products(), setting), setting)
+    graphs = [matrix.graph() for _, matrix in quotient.terms]
+    alike = all(graph and graphs[0] and all(map(np.array_equal, graph, graphs[0])) for graph in graphs)
+    # Terms share their noise only if their unknowns correspond, so each follows the first's preconditioner.
+    allowed = set(get_args(Preconditioner)) - {"nystrom"} - (set() if alike else {"elimination"})
     samplers = {}
     # Denominators go first, so that 0/0 is refused and not called 0.
     for at, (power, matrix) in sorted(enumerate(quotient.terms), key=lambda term: term[1][0]):
         try:
-            samplers[at] = (power, prepare(matrix.for_products(), replace(setting, in_ratio=True)))
+            sampler = prepare(matrix.for_products(), replace(setting, ratio_allows=allowed))
         except SingularError:
             if power < 0:
                 raise singular_denominator() from None
             raise
-    return RatioSampler([samplers[at] for at in sorted(samplers)])
+        samplers[at], allowed = (power, sampler), allowed & {sampler.preconditioner, "jacobi"}
+    return with_probing(RatioSampler([samplers[at] for at in sorted(samplers)]), setting)
 
 
 class RatioSampler(Sampler):
     """Its diagnostics are the numerator's."""
 
     def __init__(self, terms: list[tuple[int, Sampler]]) -> None:
-        self._terms = terms
+        self.takes_colours = all(each.takes_colours and each.operator.n == terms[0][1].operator.n for _, each in terms)
+        self._terms, self.exact_traces = terms, terms[0][1].exact_traces
         self.operator = max((sampler.operator for _, sampler in terms), key=lambda operator: operator.n)
         units = [sampler.unit for _, sampler in terms if sampler.unit is not None]
         self.unit = math.prod(units) if len(units) == len(terms) else None
@@ -52,9 +60,12 @@ class RatioSampler(Sampler):
     def steps_for(self, allowance: float) -> float:
         return sum(sampler.steps_for(allowance / len(self._terms)) for _, sampler in self._terms)
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def allows_single(self, allowance: float) -> bool:
+        return all(sampler.allows_single(allowance / len(self._terms)) for _, sampler in self._terms)
+
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         share = allowances / len(self._terms)
-        blocks = [(power, sampler.draw(copy.deepcopy(rng), count, share)) for power, sampler in self._terms]
+        blocks = [(power, sampler.draw(copy.deepcopy(rng), count, share, colours)) for power, sampler in self._terms]
         if any(power < 0 and block.truncation == math.inf for power, block in blocks):
             raise ProblemError(
                 "method_not_applicable", "Products could not show that the denominator is nonsingular. Use exact."

@@ -21,7 +21,7 @@ class Diagnostics(Output):
     """Why `auto` chose this method."""
 
 
-class ProbeDiagnostics(Diagnostics):
+class Coloured(Output):
     colours: int = 1
     """Probes in one sample. Above 1, each covers unknowns that lie far apart in the matrix's graph."""
 

@@ -9,6 +9,7 @@ from app.estimation.goal import Pilot, Setting
 from app.estimation.results import Diagnostics, Notice
 from app.estimation.tally import Block, MeanTally, Tally
 from app.linalg.operator import Operator
+from app.linalg.positive_form import Preconditioner
 from app.linalg.probes import Colours
 from app.linalg.types import Array
 
@@ -24,11 +25,16 @@ class Sampler(ABC):
     unit: complex | None = None
     """det/|det|, if the method knows it."""
     draws_per_sample = 1
+    takes_colours = False
+    """Whether `draw` may be given colours, as when each sample is a constant plus zᵀBz for one probe z."""
+    exact_traces = 0
+    """How many powers' traces it takes out of its samples."""
+    preconditioner: Preconditioner = "none"
     shared_error = 0.0
     """The standard error of a part that the pilot estimated once for all samples."""
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         """`count` samples, deep enough that their truncation error is within `allowances` on average."""
 
     @abstractmethod
@@ -64,14 +70,3 @@ class Sampler(ABC):
         allowance = setting.goal.allowances(self.pilot, samples, self.least_samples)[0]
         seconds = samples * self.draws_per_sample * self.steps_for(allowance) * self.operator.step_seconds
         return seconds / 2 if self.allows_single(allowance) else seconds
-
-
-class QuadraticSampler(Sampler):
-    """Each sample is a constant plus zᵀBz for one probe z, so the probes may be coloured."""
-
-    reduces_variance: bool
-
-    @abstractmethod
-    def draw(
-        self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None
-    ) -> Block: ...

@@ -138,21 +138,22 @@ class MeanTally(Tally):
 
 
 class ColourTally(MeanTally):
-    """One mean of all the columns, which differ in variance. Their degrees of freedom are Welch and Satterthwaite's."""
+    """Each quantity is the mean over colours, which differ in variance; so its freedom is Welch and Satterthwaite's."""
 
-    def __init__(self, colours: int, shared_error: float) -> None:
-        super().__init__(np.zeros(colours), shared_error)
-        self._effective_colours = 1.0
+    def __init__(self, colours: int, quantities: int, shared_error: float) -> None:
+        super().__init__(np.zeros(colours * quantities), shared_error)
+        self._colours, self._effective_colours = colours, np.ones(quantities)
 
     def _points(self, samples: Array, means: Array, variances: Array) -> Array:
-        if (largest := variances[-1].max()) > 0:
-            shares = variances[-1] / largest
-            self._effective_colours = float(shares.sum() ** 2 / (shares @ shares))
-        samples, means, pooled = (part.mean(axis=1, keepdims=True) for part in (samples, means, variances))
-        return super()._points(samples, means, pooled / variances.shape[1])
+        samples, means, variances = (part.reshape(len(part), self._colours, -1) for part in (samples, means, variances))
+        shares = (variances[-1] + 1e-300) / (variances[-1].max(axis=0) + 1e-300)
+        self._effective_colours = shares.sum(axis=0) ** 2 / np.square(shares).sum(axis=0)
+        return super()._points(samples.mean(axis=1), means.mean(axis=1), variances.mean(axis=1) / self._colours)
 
     def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
         if self.count == 1:
             return super()._reach(standard_error, confidence)
-        draws, freedom = (count * self._effective_colours for count in (self.count, self.count - 1))
-        return (critical_value(confidence, draws, freedom) * standard_error,) * 2
+        values = [
+            critical_value(confidence, self.count * each, (self.count - 1) * each) for each in self._effective_colours
+        ]
+        return (np.array(values) * standard_error,) * 2

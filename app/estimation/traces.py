@@ -8,8 +8,9 @@ from pydantic import Field
 
 from app.errors import ProblemError
 from app.estimation.goal import Pilot, Setting
+from app.estimation.probing import with_probing
 from app.estimation.request import JobRequest, Report
-from app.estimation.results import Diagnostics, Result, SampleTrace
+from app.estimation.results import Coloured, Diagnostics, Result, SampleTrace
 from app.estimation.runner import Run
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
@@ -17,7 +18,7 @@ from app.linalg.blocks import column_dots
 from app.linalg.contraction import powers
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix
-from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.probes import Colours, ProbeLaw, draw_probes
 from app.linalg.types import EPSILON, Array
 from app.matrices import MatrixSpec
 from app.matrices.base import Sources
@@ -38,7 +39,7 @@ class TraceColumns(Output):
     sample_trace: list[SampleTrace]
 
 
-class TraceResult(TraceColumns, Result):
+class TraceResult(TraceColumns, Coloured, Result):
     powers: list[int]
     confidence: float
     imag: TraceColumns | None
@@ -56,7 +57,7 @@ class TraceRequest(JobRequest):
     def run(self, sources: Sources, report: Report) -> TraceResult:
         setting = Setting.of(self, sources.budget)
         matrix = self.matrix.build(sources, similar=True).for_products().renumbered()
-        run = Run(TraceSampler(self, matrix, setting), setting)
+        run = Run(with_probing(TraceSampler(self, matrix, setting), setting), setting)
 
         def result() -> TraceResult:
             summary = run.summary()
@@ -74,6 +75,7 @@ class TraceRequest(JobRequest):
             return TraceResult(
                 method="hutchinson",
                 n=matrix.n,
+                colours=run.sampler.draws_per_sample,
                 powers=self.powers,
                 confidence=self.confidence,
                 imag=TraceColumns(**columns(len(self.powers))) if matrix.is_complex else None,
@@ -86,6 +88,8 @@ class TraceRequest(JobRequest):
 
 
 class TraceSampler(Sampler):
+    takes_colours = True
+
     def __init__(self, request: TraceRequest, matrix: Matrix, setting: Setting) -> None:
         self._request, self._budget, self._is_complex = request, setting.budget, matrix.is_complex
         self.operator = matrix.real_form()
@@ -96,9 +100,9 @@ class TraceSampler(Sampler):
     def steps_for(self, allowance: float) -> int:
         return max(self._request.powers)
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         n, wanted, depth = self.operator.n, np.array(self._request.powers), self.steps_for(0)
-        probes = draw_probes(self._request.probes, rng, n, count, np.float64)
+        probes = draw_probes(self._request.probes, rng, n, count, np.float64, colours)
         # The real form of i·z picks out the imaginary part of zᴴMᵏz.
         partners = [probes, np.concatenate([-probes[n // 2 :], probes[: n // 2]])] if self._is_complex else [probes]
         forms, sizes = np.zeros((len(partners), len(wanted), count)), np.zeros(len(wanted))

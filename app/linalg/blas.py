@@ -18,7 +18,7 @@ for _name in _ROUTINES.values():
     binding.add_symbol(f"detserve_{_name}", get_cython_function_address("scipy.linalg.cython_blas", _name))
 
 
-def call(library: str, name: str, *arguments: str | int | float | Array) -> int:
+def call(library: str, name: str, *arguments: str | int | complex | Array) -> int:
     """Call a Fortran routine of `blas` or `lapack`, and return its status.
 
     An array must have contiguous rows. It stands for its transpose, followed by its leading dimension.
@@ -27,12 +27,14 @@ def call(library: str, name: str, *arguments: str | int | float | Array) -> int:
     pointers: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            leading = max(argument.strides[0] // argument.itemsize, argument.shape[1])
+            leading = max(argument.strides[0] // argument.itemsize, argument.shape[1], 1)
             pointers += [ctypes.c_void_p(argument.ctypes.data), ctypes.byref(ctypes.c_int(leading))]
         elif isinstance(argument, str):
             pointers.append(ctypes.c_char_p(argument.encode()))
+        elif isinstance(argument, int):
+            pointers.append(ctypes.byref(ctypes.c_int(argument)))
         else:
-            pointers.append(ctypes.byref((ctypes.c_double if isinstance(argument, float) else ctypes.c_int)(argument)))  # type: ignore[arg-type]
+            pointers.append((ctypes.c_double * 2)(argument.real, argument.imag))
     pointers += [ctypes.byref(status)] * (library == "lapack")
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(pointers))(address)(*pointers)

@@ -79,7 +79,7 @@ class Covariance(Implicit):
                 _add_strip(strip, points, tiles, self.family == "rbf", self._profile, block, product, tile)
             return product[: self.n]
 
-        product = sum(threads.gather(part, range(pieces)), self.noise * x)
+        product = sum(threads.gather(part, range(pieces)), float(self.noise) * x)
         return combine(product, x, y, terms)
 
     def block(self, rows: Array, columns: Array) -> Array:

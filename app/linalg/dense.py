@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numba import float64, int64
-from scipy.linalg import cho_solve, get_lapack_funcs, solve_triangular
+from scipy.linalg import cho_solve, get_lapack_funcs
 
-from app.linalg import threads
+from app.linalg import blas, threads
 from app.linalg.blocks import combine_rows, sweep
 from app.linalg.budget import Budget
 from app.linalg.compiled import NUMBERS, helper, kernel, reads, unsigned
@@ -23,7 +23,7 @@ _ENTRY_PASS_SECONDS = 5e-10
 # Up to this order, forming AᵀA costs less than the pilot run would save by it.
 _LARGEST_FORMED_GRAM = 2048
 _LEAST_CHOLESKY_ORDER = 256
-_PANEL = 1024
+_PANEL = 512
 _LEAST_STREAMED_ORDER = 1024
 # A narrower block does not repay reading the matrix.
 _NARROWEST_BLOCK = 128
@@ -144,26 +144,24 @@ class DenseMatrix(Explicit):
 
     def _cholesky(self, budget: Budget) -> Factors | None:
         """By panels, because some OpenBLAS builds crash on one threaded call of order 20,000."""
-        lower = np.zeros(self.entries.shape, self.dtype)
+        n, upper, kind = self.n, np.empty(self.entries.shape, self.dtype), "z" if self.is_complex else "d"
+        one = self.dtype.type(1).item()
         with threads.blas_threads(self.factorization_cost().seconds):
-            for first in range(0, self.n, _PANEL):
+            for first in range(0, n, _PANEL):
                 budget.check_time()
-                last = min(first + _PANEL, self.n)
-                panel = lower[first:, :first] @ lower[first:last, :first].conj().T
-                np.subtract(self.entries[first:, first:last], panel, out=panel)
-                try:
-                    lower[first:last, first:last] = corner = np.linalg.cholesky(panel[: last - first])
-                except np.linalg.LinAlgError:
+                panel, done, size = upper[first : first + _PANEL, first:], upper[:first, first:], min(_PANEL, n - first)
+                panel[:] = self.entries[first : first + _PANEL, first:]
+                blas.call("blas", kind + "gemm", "N", "C", n - first, size, first, -one, done, done, one, panel)
+                if blas.call("lapack", kind + "potrf", "L", size, panel):
                     return None
-                below = solve_triangular(
-                    corner.conj(), panel[last - first :].T, lower=True, overwrite_b=True, check_finite=False
+                blas.call(
+                    "blas", kind + "trsm", "R", "L", "C", "N", n - first - size, size, one, panel, panel[:, size:]
                 )
-                lower[last:, first:last] = below.T
 
         def solve(b: Array) -> Array:
-            return np.asarray(cho_solve((lower.T, False), b.conj(), check_finite=False).conj())
+            return np.asarray(cho_solve((upper.T, True), b.conj(), check_finite=False).conj())
 
-        return Factors(lower.diagonal().real ** 2, False, solve, solve)
+        return Factors(upper.diagonal().real ** 2, False, solve, solve)
 
 
 @kernel((reads(float64, 2), reads(int64), reads(int64)))

@@ -16,7 +16,7 @@ from app.linalg.types import Array
 
 # Within this range, products and squares of scale factors stay finite.
 _SAFE_RANGE = 1e140
-_SLACK = 1
+_SLACK, _MODERATE = 1, 12
 _MOST_FITS, _LEVEL_BITS = 12, 6
 _PINNED_WEIGHT = 100.0
 _MOST_FIT_SECONDS = 0.5
@@ -31,8 +31,9 @@ class Scaled:
     log_factor: float = 0.0
 
     def by(self, rows: Array, columns: Array, slack: int = 0) -> "Scaled":
-        """Factors within 2^±slack of 1 are not worth a copy of the matrix."""
-        if all((np.abs(np.log2(factors)) <= slack).all() for factors in (rows, columns)):
+        """Factors within 2^±slack of one moderate number are not worth a copy of the matrix."""
+        ends = [(np.log2(factors.min()), np.log2(factors.max())) for factors in (rows, columns)]
+        if all(high - low <= 2 * slack and max(-low, high) <= _MODERATE * slack for low, high in ends):
             return self
         removed = float(np.log(rows).sum() + np.log(columns).sum())
         return Scaled(self.matrix.scaled(rows, columns), self.log_factor - removed)

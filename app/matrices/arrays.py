@@ -1,5 +1,10 @@
-"""Arrays written as JSON lists. Checking a row at a time is fast, and gives one error with its place."""
+"""Arrays written as JSON lists. They are checked in bulk, and give one error with its place."""
 
+import functools
+import operator
+import struct
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,6 +14,7 @@ from pydantic_core import PydanticCustomError, core_schema
 from app.linalg.types import Array
 
 _MOST_AXES = 8
+_CHUNK = 8192
 _JSON_NAMES = {bool: "a boolean", str: "a string", list: "a list", dict: "an object", type(None): "null"}
 
 
@@ -16,45 +22,61 @@ def _refuse(code: Any, cause: str) -> PydanticCustomError:
     return PydanticCustomError(code, "{cause}", {"cause": cause})
 
 
-def _numbers(items: object, place: str, dtype: type) -> Array:
-    """`place` comes before an entry's position in a message."""
+def _numbers(items: object, dtype: type, place: Callable[[int], str] = "entry {}".format) -> Array:
+    """`place` names an entry in a message."""
     if not isinstance(items, list):
         raise _refuse("invalid_request", "expected a list of numbers")
-    allowed, wanted = ({int}, "an integer") if dtype is np.int64 else ({int, float}, "a number")
-    if not set(map(type, items)) <= allowed:
-        at, item = next((at, item) for at, item in enumerate(items) if type(item) not in allowed)
-        code = "not_finite" if item is None or item in ("NaN", "Infinity", "-Infinity") else "invalid_request"
-        found = _JSON_NAMES.get(type(item), "written with a decimal point or exponent")
-        raise _refuse(code, f"{place} {at} is {found}; it must be {wanted}")
-    try:
-        numbers: Array = np.array(items, dtype)
-    except OverflowError:
-        at = max(range(len(items)), key=lambda at: abs(items[at]))
-        raise _refuse("not_finite", f"{place} {at} is too large for 64 bits") from None
+    allowed, wanted, code = ({int}, "an integer", "q") if dtype is np.int64 else ({int, float}, "a number", "d")
+    numbers: Array = np.empty(len(items), dtype)
+    for first in range(0, len(items), _CHUNK):
+        chunk, packed = items[first : first + _CHUNK], numbers[first : first + _CHUNK]
+        with suppress(struct.error, OverflowError):
+            struct.pack_into(f"{len(chunk)}{code}", packed.data, 0, *chunk)
+            # Of all that is not a number, only a boolean packs, and as 0 or 1.
+            if not ((packed == 0) | (packed == 1)).any() or set(map(type, chunk)) <= allowed:
+                continue
+        for at, item in enumerate(chunk, first):
+            if type(item) not in allowed:
+                kind = "not_finite" if item is None or item in ("NaN", "Infinity", "-Infinity") else "invalid_request"
+                found = _JSON_NAMES.get(type(item), "written with a decimal point or exponent")
+                raise _refuse(kind, f"{place(at)} is {found}; it must be {wanted}")
+        at = max(range(len(chunk)), key=lambda at: abs(items[first + at]))
+        raise _refuse("not_finite", f"{place(first + at)} is too large for 64 bits")
     if not (finite := np.isfinite(numbers)).all():
-        raise _refuse("not_finite", f"{place} {finite.argmin()} is NaN or infinite; it must be a finite number")
+        raise _refuse("not_finite", f"{place(int(finite.argmin()))} is NaN or infinite; it must be a finite number")
     return numbers
 
 
-def tensor(items: list[Any], path: tuple[int, ...] = ()) -> Array:
-    """A nested list of any depth."""
+def tensor(items: list[Any]) -> Array:
+    """A nested list of any depth, flattened a level at a time."""
+    shape = [len(items)]
+
+    def path(at: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(at, shape)))
+
+    while items and isinstance(items[0], list):
+        if len(shape) >= _MOST_AXES:
+            raise _refuse("invalid_request", f"the lists nest more than {_MOST_AXES} deep")
+        if set(map(type, items)) != {list} or len(set(map(len, items))) > 1:
+            at, part = next(
+                (at, part) for at, part in enumerate(items) if type(part) is not list or len(part) != len(items[0])
+            )
+            if not isinstance(part, list):
+                raise _refuse("invalid_request", f"{_name(path(at))} is not a list, but the one before it is")
+            first = f"{_name(path(0))} has length {len(items[0])}"
+            raise _refuse("invalid_request", f"{_name(path(at))} has length {len(part)}, but {first}")
+        shape.append(len(items[0]))
+        items = functools.reduce(operator.iadd, items, [])
     if not items:
-        raise _refuse("invalid_request", f"{_name(path) or 'the array'} is empty; it needs at least one entry")
-    if not isinstance(items[0], list):
-        return _numbers(items, f"{_name(path)}, column" if path else "entry", np.float64)
-    if len(path) >= _MOST_AXES - 1:
-        raise _refuse("invalid_request", f"the lists nest more than {_MOST_AXES} deep")
-    parts: list[Array] = []
-    for at, part in enumerate(items):
-        if not isinstance(part, list):
-            raise _refuse("invalid_request", f"{_name((*path, at))} is not a list, but the one before it is")
-        if len(part) != len(items[0]):
-            first = f"{_name((*path, 0))} has length {len(items[0])}"
-            raise _refuse("invalid_request", f"{_name((*path, at))} has length {len(part)}, but {first}")
-        parts.append(tensor(part, (*path, at)))
-        if parts[-1].shape != parts[0].shape:
-            raise _refuse("invalid_request", f"{_name((*path, at))} differs in shape from {_name((*path, 0))}")
-    return np.array(parts)
+        raise _refuse(
+            "invalid_request", f"{_name((0,) * (len(shape) - 1)) or 'the array'} is empty; it needs at least one entry"
+        )
+
+    def place(at: int) -> str:
+        *row, column = path(at)
+        return f"{_name(tuple(row))}, column {column}" if row else f"entry {column}"
+
+    return _numbers(items, np.float64, place).reshape(shape)
 
 
 def _name(path: tuple[int, ...]) -> str:
@@ -80,9 +102,9 @@ def _list_of(items: dict[str, Any]) -> dict[str, Any]:
 
 
 Numbers = Annotated[
-    Array, _read_by(lambda items: _numbers(items, "entry", np.float64)), WithJsonSchema(_list_of({"type": "number"}))
+    Array, _read_by(lambda items: _numbers(items, np.float64)), WithJsonSchema(_list_of({"type": "number"}))
 ]
 Indices = Annotated[
-    Array, _read_by(lambda items: _numbers(items, "entry", np.int64)), WithJsonSchema(_list_of({"type": "integer"}))
+    Array, _read_by(lambda items: _numbers(items, np.int64)), WithJsonSchema(_list_of({"type": "integer"}))
 ]
 Rows = Annotated[Array, _read_by(_rows), WithJsonSchema(_list_of(_list_of({"type": "number"})))]

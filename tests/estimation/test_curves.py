@@ -109,7 +109,7 @@ def test_lanczos_shares_its_products_along_the_curve(server, dtype):
     matrix = phases @ weights @ phases.conj() / 4
     result = server.result(matrix, "curves", rho=np.linspace(-0.95, 0.95, 39).tolist(), **fields)
     assert_curve(result, eigenvalues / 4, 3)
-    assert result["matvecs"] < 100 * result["samples"]
+    assert result["matvecs"] < 100 * result["samples"] * result["colours"]
     assert_curve(server.result(matrix, "curves", shift=[1.1, 30, 2], **fields), eigenvalues / 4, 3)
 
 

@@ -143,3 +143,32 @@ def test_the_series_takes_its_late_terms_from_the_pilot_and_counts_their_error(s
     scores = [(result["log_abs_det"] - log_det(matrix)) / result["standard_error"] for result in results]
     assert abs(np.mean(scores)) < 0.25
     assert 0.8 < np.std(scores) < 1.15
+
+
+def test_traces_and_sampled_curves_are_probed_too(server):
+    matrix, line = grid(40, 0), 2 - 2 * np.cos(np.arange(1, 41) * np.pi / 41)
+    eigenvalues, stored = np.add.outer(line, line).ravel(), server.upload(matrix)
+    traces = server.result(stored, "traces", powers=[2, 9], rtol=3e-4, **SURE)
+    curve = server.result(stored, "curves", shift=[0.05, 1], method="slq", atol=0.05, **SURE)
+    truths = (
+        (traces, [(eigenvalues**k).sum() for k in (2, 9)]),
+        (curve, [np.log(eigenvalues + s).sum() for s in (0.05, 1)]),
+    )
+    for result, truth in truths:
+        assert result["converged"]
+        assert (np.less_equal(result["low"], truth) & np.less_equal(truth, result["high"])).all()
+        assert result["colours"] >= 16
+
+
+def test_the_terms_of_a_ratio_share_their_elimination_and_colours(server):
+    (above, first), (below, second) = cube(16, 0.05), cube(16, 0.06)
+    result = server.result(ratio(server.upload(above), server.upload(below)), method="slq", atol=0.005, **SURE)
+    assert covers(result, first - second)
+    assert (result["diagnostics"]["preconditioner"], result["diagnostics"]["colours"] > 1) == ("elimination", True)
+
+
+def test_a_curve_of_an_unformed_kernel_is_sampled(server):
+    spec, matrix = kernel(np.random.default_rng(5).uniform(0, 30, (1300, 2)), 0)
+    curve = server.result(spec, "curves", shift=[0.3, 2], method="slq", atol=10, **SURE)
+    for low, high, shift in zip(curve["low"], curve["high"], (0.3, 2), strict=True):
+        assert low <= log_det(matrix + shift * np.eye(1300)) <= high

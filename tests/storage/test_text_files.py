@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.files import read_back
 from tests.support.problems import assert_problem
-from tests.support.specs import file
+from tests.support.specs import file, laplacian
 
 MATRIX = np.array([[4.5, -1, 1500], [2, 3.25, 0], [7, 8, 0.5]])
 CLEAN = "4.5,-1,1500\n2,3.25,0\n7,8,0.5\n"
@@ -194,3 +194,21 @@ def test_spatial_weights_keep_units_with_no_neighbours(server, text):
 )
 def test_bad_spatial_weights(server, text, mention):
     assert_problem(server.submit(file(text)), 422, "unreadable_file", mention)
+
+
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [
+        ("", "{} {} {}"),
+        ("# a graph\nsource,target,weight\n", "{},{},{}"),
+        ("weight\tfrom\tto\n", "{2}\t{0}\t{1}"),
+        ("", "n{} n{} {}"),
+    ],
+)
+def test_a_long_edge_list_reads_like_a_short_one(server, head, line):
+    lines = [line.format(5 * at, 5 * (at + 1), 1 + at % 3) for at in range(600)]
+    result = server.result(laplacian(file(head + "\n".join(lines), format="edges")))
+    assert result["log_abs_det"] == pytest.approx(200 * np.log(6))
+    lines[300] = lines[7]
+    response = server.submit(laplacian(file(head + "\n".join(lines), format="edges")))
+    assert_problem(response, 422, "unreadable_file", f"Line {301 + head.count(chr(10))} repeats")

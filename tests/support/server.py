@@ -77,6 +77,12 @@ def wait_until(condition, seconds=120):
     return value
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 def environment(data_dir, **settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("DETSERVE_")}
     chosen = {"data_dir": data_dir, "workers": 2} | settings
@@ -85,10 +91,8 @@ def environment(data_dir, **settings):
 
 @contextmanager
 def running_server(data_dir=None, host="127.0.0.1", command=COMMAND, **settings):
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
+    with tempfile.TemporaryDirectory() as folder:
+        port = free_port()
         data_dir = Path(data_dir or Path(folder, "data"))
         process = subprocess.Popen(
             [command, "serve", "--host", host, "--port", str(port)],

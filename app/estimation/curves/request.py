@@ -13,8 +13,9 @@ from app.estimation.curves.sampling import CurveSampler
 from app.estimation.goal import Goal, Setting
 from app.estimation.methods import MethodSpec
 from app.estimation.methods.auto import Auto
+from app.estimation.probing import with_probing
 from app.estimation.request import JobRequest, Report
-from app.estimation.results import Columns, Notice, Result
+from app.estimation.results import Coloured, Columns, Notice, Result
 from app.estimation.runner import BELOW_ROUNDING, OUT_OF_TIME, Run
 from app.linalg.budget import OutOfTimeError
 from app.linalg.matrix import ONE
@@ -33,7 +34,7 @@ _NOT_DEFINITE = Notice(
 )
 
 
-class CurveResult(Columns, Result):
+class CurveResult(Columns, Coloured, Result):
     """A singular point has sign 0 and nulls. `method` is `exact`, `interpolation` or `slq`."""
 
     rho: list[float] | None
@@ -118,7 +119,7 @@ class CurveRequest(JobRequest):
         return self.tolerance(values), self.derivative_rtol * np.abs(slopes)
 
     def _sample(self, pencil: Pencil, sampler: CurveSampler, setting: Setting, report: Report) -> CurveResult:
-        run, at, matrix = Run(sampler, setting), sampler.indices, pencil.matrix
+        run, at, matrix = Run(with_probing(sampler, setting), setting), sampler.indices, pencil.matrix
 
         def result() -> CurveResult:
             summary, points = run.summary(), Points(len(pencil.shifts))
@@ -134,6 +135,7 @@ class CurveRequest(JobRequest):
                 slope = -matrix.n / real.n * next(iter(real.power_traces()), np.nan)
                 points.put_exact(identity, ONE, slope, 8 * EPSILON * matrix.n * abs(slope), matrix.is_complex)
             fields = run.common_fields(summary)
+            fields["colours"] = run.sampler.draws_per_sample
             if len(points.unanswered):
                 fields |= {"converged": False, "warnings": [*fields["warnings"], _NOT_DEFINITE]}
             return self._result(pencil, points, "slq", fields)

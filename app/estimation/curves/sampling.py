@@ -24,7 +24,7 @@ from app.estimation.tally import Block, Tally
 from app.linalg.lanczos import Lanczos, Tridiagonals, deeper
 from app.linalg.lanes import LANES
 from app.linalg.positive_form import direct_form
-from app.linalg.probes import ProbeLaw, draw_probes
+from app.linalg.probes import Colours, ProbeLaw, draw_probes
 from app.linalg.spectrum import MOST_STEPS, IndefiniteError, Spectrum
 from app.linalg.types import EPSILON, Array
 
@@ -78,7 +78,7 @@ class CurveSampler(Sampler):
     """Its quantities are the values at `indices`, the points shown to be positive definite, then their slopes."""
 
     def __init__(self, pencil: Pencil, law: ProbeLaw, variance_reduction: bool, setting: Setting) -> None:
-        self._law, self._budget = law, setting.budget
+        self._law, self._budget, self.takes_colours = law, setting.budget, variance_reduction
         self._share = 1 / 2 if pencil.matrix.is_complex else 1
         signs = (np.flatnonzero(pencil.scales > 0), np.flatnonzero(pencil.scales < 0))
         self._sides = [side for at in signs if (side := _find_side(pencil, at, law, variance_reduction, setting))]
@@ -86,6 +86,7 @@ class CurveSampler(Sampler):
         if not self._sides:
             raise IndefiniteError
         self.operator = self._sides[0].spectrum.form.operator
+        self.exact_traces = len(self.operator.power_traces())
         self._most_steps = min(self.operator.steps_within(setting.budget.seconds / 8), MOST_STEPS)
         samples = [point.samples(side.spectrum.steps)[0] for side in self._sides for point in side.points]
         self.pilot = Pilot(self._columns(samples).T, LANES * sum(side.spectrum.steps.depth for side in self._sides))
@@ -97,14 +98,16 @@ class CurveSampler(Sampler):
         steps = sum(side.spectrum.depth_for(allowance) for side in self._sides)
         return steps * (1 + len(self.indices) * _QUADRATURE_SECONDS / self.operator.step_seconds)
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         allowed = iter(allowances.reshape(2, -1).T / self._share)
         found: list[tuple[Array, Array]] = []
         depths = []
         for side in self._sides:
             operator = side.spectrum.form.operator
             lanczos = Lanczos(
-                operator, draw_probes(self._law, copy.deepcopy(rng), operator.n, count, np.float64), self._budget
+                operator,
+                draw_probes(self._law, copy.deepcopy(rng), operator.n, count, np.float64, colours),
+                self._budget,
             )
             depth = 2
             for point in side.points:

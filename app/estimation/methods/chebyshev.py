@@ -12,7 +12,7 @@ from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.methods.hutchinson import HutchinsonSampler
 from app.estimation.methods.preconditioning import Search
 from app.estimation.methods.spectral import SpectralDiagnostics
-from app.estimation.results import ProbeDiagnostics
+from app.estimation.results import Coloured
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.blocks import coefficients, column_dots, zeros_like
@@ -51,7 +51,7 @@ class Chebyshev(SamplingMethod):
         return Search(make, setting, "auto", self.probes, sharp_floor=True).either(matrix)
 
 
-class ChebyshevDiagnostics(SpectralDiagnostics, ProbeDiagnostics):
+class ChebyshevDiagnostics(SpectralDiagnostics, Coloured):
     method: Literal["chebyshev"] = "chebyshev"
     degree: int
     """The highest degree that any probe took."""

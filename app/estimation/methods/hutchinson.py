@@ -5,19 +5,19 @@ import numpy as np
 from app.estimation.control import Control, moments_of
 from app.estimation.goal import Pilot, Setting
 from app.estimation.methods.spectral import SpectralSampler
-from app.estimation.sampler import QuadraticSampler
 from app.estimation.tally import Block
 from app.linalg.spectrum import Spectrum
 from app.linalg.types import Array
 
 
-class HutchinsonSampler(SpectralSampler, QuadraticSampler):
+class HutchinsonSampler(SpectralSampler):
     def __init__(self, spectrum: Spectrum, setting: Setting, variance_reduction: bool, least_steps: int) -> None:
         super().__init__(spectrum, setting)
-        self.least_steps, self.reduces_variance = least_steps, variance_reduction
+        self.least_steps, self.takes_colours = least_steps, variance_reduction
         self.control = (
             Control.fit(spectrum, np.log, spectrum.log_dets, least_steps) if variance_reduction else Control.none()
         )
+        self.exact_traces = max(len(self.control.traces) - 1, 0)
         self.pilot = Pilot(self._samples(spectrum.log_dets, moments_of(spectrum.steps)), self.pilot_matvecs)
 
     def _samples(self, forms: Array, moments: Array) -> Array:

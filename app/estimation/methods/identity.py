@@ -24,7 +24,7 @@ from app.linalg.dense import DenseMatrix
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix
 from app.linalg.operator import Operator
-from app.linalg.probes import draw_probes
+from app.linalg.probes import Colours, draw_probes
 from app.linalg.spectrum import Spectrum, resolution
 from app.linalg.types import EPSILON, Array
 
@@ -107,7 +107,7 @@ class IdentitySampler(SpectralSampler):
         """From log‖Bs‖, weights whose mean is 1/det B."""
         return -self.spectrum.n * log_lengths
 
-    def draw(self, rng: np.random.Generator, count: int, allowances: Array) -> Block:
+    def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         allowance = allowances.item()
         draws, width = count * self.draws_per_sample, self.operator.block_width
         pieces = [self._lengths(rng, min(width, draws - done), allowance) for done in range(0, draws, width)]

@@ -7,8 +7,8 @@ import numpy as np
 from app.errors import ProblemError
 from app.estimation.goal import Pilot, Setting
 from app.estimation.methods.base import Depth, SamplingMethod
-from app.estimation.results import Evidence, ProbeDiagnostics
-from app.estimation.sampler import QuadraticSampler, Sampler
+from app.estimation.results import Coloured, Diagnostics, Evidence
+from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.blocks import column_dots
 from app.linalg.contraction import MOST_TERMS, NoContractionError, find_contraction, powers
@@ -65,7 +65,7 @@ def _refusal(error: NoContractionError) -> ProblemError:
     )
 
 
-class SeriesDiagnostics(ProbeDiagnostics):
+class SeriesDiagnostics(Diagnostics, Coloured):
     method: Literal["power_series"] = "power_series"
     terms: int
     """The most terms that any probe took."""
@@ -82,11 +82,11 @@ class SeriesDiagnostics(ProbeDiagnostics):
     """Whether that bound is below 1 by a norm of J, or by probes."""
 
 
-class SeriesSampler(QuadraticSampler):
+class SeriesSampler(Sampler):
     """The late terms vary little, so under a tolerance the pilot's few probes may estimate them for all samples."""
 
     def __init__(self, options: PowerSeries, matrix: Matrix, setting: Setting) -> None:
-        self._options, self._budget, self.reduces_variance = options, setting.budget, options.variance_reduction
+        self._options, self._budget, self.takes_colours = options, setting.budget, options.variance_reduction
         real, goal = matrix.real_form(), setting.goal
         setting.require_blocks(real.n)
         entries = real.explicit()
@@ -95,9 +95,9 @@ class SeriesSampler(QuadraticSampler):
         self._share = matrix.n / real.n
         self._most_terms = min(max(real.steps_within(setting.budget.seconds / 4), _LEAST_POWERS), 10 * MOST_TERMS)
         self._exact = np.array(affine_traces(real, 1, -1) if options.variance_reduction else [])
-        self._borrowed = np.zeros(0)
+        self._borrowed, self.exact_traces = np.zeros(0), len(self._exact)
         may_borrow = (options.terms, options.truncation, options.variance_reduction) == ("auto", "adaptive", True)
-        may_borrow &= not (goal.samples or setting.in_ratio)
+        may_borrow &= not (goal.samples or setting.ratio_allows)
         wanted = _SHARE_OF_TAIL * float(goal.tolerance(self._terms(self._exact[:, None]).sum())) if may_borrow else 0
         self._survey(setting, wanted)
         if may_borrow:

@@ -86,7 +86,7 @@ class Search(Generic[Made]):
 
     def _affords(self, trial: Trial) -> bool:
         setting = self.setting
-        if setting.in_ratio and self.preconditioner == "auto" and trial.name in ("elimination", "nystrom"):
+        if self.preconditioner == "auto" and setting.ratio_allows and trial.name not in setting.ratio_allows:
             return False
         return trial.cost.memory <= setting.budget.memory / 2 and trial.cost.seconds <= setting.pilot_seconds
 

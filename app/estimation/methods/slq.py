@@ -10,7 +10,7 @@ from app.estimation.methods.base import Depth, SamplingMethod
 from app.estimation.methods.hutchinson import HutchinsonSampler
 from app.estimation.methods.preconditioning import PreconditionerChoice, Search
 from app.estimation.methods.spectral import SpectralDiagnostics
-from app.estimation.results import ProbeDiagnostics
+from app.estimation.results import Coloured
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.linalg.matrix import Matrix
@@ -43,7 +43,7 @@ class Slq(SamplingMethod):
         return self.search(setting).either(matrix)
 
 
-class SlqDiagnostics(SpectralDiagnostics, ProbeDiagnostics):
+class SlqDiagnostics(SpectralDiagnostics, Coloured):
     method: Literal["slq"] = "slq"
     steps: int
     """The most Lanczos steps that any probe took."""

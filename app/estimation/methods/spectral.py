@@ -54,7 +54,7 @@ class SpectralSampler(Sampler):
 
     def __init__(self, spectrum: Spectrum, setting: Setting) -> None:
         self.spectrum, self.form, self.budget = spectrum, spectrum.form, setting.budget
-        self.operator = self.form.operator
+        self.operator, self.preconditioner = self.form.operator, self.form.preconditioner
         self.unit = self.form.unit if spectrum.floor else None
         self.pilot_matvecs = LANES * spectrum.steps.depth * self.form.products_per_step
         affordable = self.operator.steps_within(setting.budget.seconds / 4)

@@ -21,8 +21,8 @@ _ENTRY_SECONDS = 6e-10
 _FILL_SECONDS = 6e-9
 _FLOP_SECONDS = 6e-12
 _MOST_FLOPS = 3e14
-# A child joins its parent if that stores no more zeros than this many, or than this share of its update.
-_FREE_ZEROS, _ZEROS_PER_UPDATE = 24, 0.1
+# A child joins its parent if that stores only so many zeros, beyond this share of its own entries.
+_FREE_ZEROS, _ZEROS_PER_ENTRY = 48, 0.1
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,12 @@ def _arrange(pivots: Array, leader: Array, parent: Array, border: Array) -> tupl
         count[root] += 1
 
     front, unknowns, subtree = np.arange(n).astype(np.int32), np.zeros(n, np.int32), np.zeros(n, np.int32)
+    zeros = np.zeros(n, np.int64)
     for pivot in pivots:
         above = parent[pivot]
-        zeros = count[pivot] * (count[above] + border[above] - border[pivot])
-        if above != NONE and zeros <= _FREE_ZEROS + _ZEROS_PER_UPDATE * border[pivot] ** 2:
-            front[pivot] = above
+        merged = zeros[pivot] + zeros[above] + count[pivot] * (count[above] + border[above] - border[pivot])
+        if above != NONE and merged <= _FREE_ZEROS + _ZEROS_PER_ENTRY * (count[pivot] + border[pivot]) ** 2:
+            front[pivot], zeros[above] = above, merged
             count[above] += count[pivot]
         else:
             unknowns[pivot] += count[pivot]

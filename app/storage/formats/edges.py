@@ -1,6 +1,7 @@
 """Edge lists of undirected graphs: two nodes, and perhaps a weight, on each line."""
 
 import re
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,12 @@ from app.errors import quoted
 from app.linalg.types import Array
 from app.matrices.loaded import Loaded, ReadingOptions
 from app.storage.formats.base import Arrays, Limits, checked_sparse, unreadable
-from app.storage.formats.text import Delimited, Row, is_number, is_text, to_number
+from app.storage.formats.text import Delimited, Line, Row, is_number, is_text, to_number
 
+# Each link's line, its two nodes and its weight.
+Links = tuple[Array, Array, Array]
+
+_SAMPLE_ROWS = 50
 _NODE_HEADINGS = re.compile(r"(?i)(source|target|src|dst|from|to|node|vertex)[ _]?(node|id)?[ _]?[12ab]?|id[12]|[uv]")
 _WEIGHT_HEADINGS = re.compile(r"(?i)w|weights?")
 _OTHER_HEADINGS = re.compile(r"(?i)timestamp|date(time)?|id|type|label")
@@ -21,6 +26,48 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(\.0*)?")
 
 def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     text = Delimited.read(path, options, limits, bytes_per_character=50)
+    lines, ends, weights = _in_bulk(text, options) or _row_by_row(text, options)
+    n = int(ends.max()) + 1
+    if (pair := first_repeat(ends[:, 0] * n + ends[:, 1])) is not None:
+        first, second = lines[list(pair)]
+        raise unreadable(f"Line {second} repeats the edge of line {first}. List it once, with the weights added up.")
+    _, kept, group = np.unique(ends.min(axis=1) * n + ends.max(axis=1), return_index=True, return_inverse=True)
+    if (differing := np.flatnonzero(weights != weights[kept][group])).size:
+        first, second = lines[kept[group[differing[0]]]], lines[differing[0]]
+        raise unreadable(f"Line {second} mirrors the edge of line {first} with another weight; edges are undirected.")
+    mirrored = kept[ends[kept, 0] != ends[kept, 1]]
+    pairs = np.concatenate([ends[kept], ends[mirrored, ::-1]])
+    values = np.concatenate([weights[kept], weights[mirrored]])
+    return {None: Loaded(checked_sparse((n, n), pairs[:, 0], pairs[:, 1], values, "The graph"))}
+
+
+def _in_bulk(text: Delimited, options: ReadingOptions) -> Links | None:
+    """For a long file of integer nodes whose ends show that, past any header, its cells need no rearranging."""
+    if len(text.lines) < 4 * _SAMPLE_ROWS or text.decimal != ".":
+        return None
+    sample = [*text.rows(0, _SAMPLE_ROWS), *text.rows(-2 * _SAMPLE_ROWS)]
+    width = len(sample[-1][1])
+    if width not in (2, 3) or not all(map(is_number, sample[-1][1] + sample[-2][1])):
+        return None
+    rows = _edge_rows(sample, options)
+    found = rows == sample[-len(rows) :] and integer_links(text.lines[len(sample) - len(rows) :], text.delimiter, width)
+    return (found[0], np.unique(found[1], return_inverse=True)[1], found[2]) if found else None
+
+
+def integer_links(lines: list[Line], delimiter: str, width: int) -> Links | None:
+    """If every line is two integers and, with a width of 3, a finite weight."""
+    fields = [("ends", np.int64, 2), ("weight", np.float64)][: width - 1]
+    try:
+        table = np.loadtxt(map(itemgetter(1), lines), fields, None, delimiter.strip(" ") or None, ndmin=1)
+    except ValueError:
+        return None
+    weights = table["weight"] if width == 3 else np.ones(len(table))
+    if len(table) != len(lines) or not np.isfinite(weights).all():
+        return None
+    return np.fromiter(map(itemgetter(0), lines), np.int64, len(lines)), table["ends"], weights
+
+
+def _row_by_row(text: Delimited, options: ReadingOptions) -> Links:
     rows = list(text.rows())
     if all(len(cells) > 1 and not cells[-1] for _, cells in rows):
         rows = [(number, cells[:-1]) for number, cells in rows]
@@ -36,19 +83,8 @@ def read(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     for number, cells in rows:
         if any(not _INTEGER.fullmatch(cell) and is_number(cell) for cell in cells[:2] if not cell.isdecimal()):
             raise unreadable(f"Line {number} has a fraction for a node. The two nodes come first, then the weight.")
-    labels, nodes = number_nodes([cell for _, cells in rows for cell in cells[:2]])
-    n, ends = len(labels), nodes.reshape(-1, 2)
-    if (pair := first_repeat(ends[:, 0] * n + ends[:, 1])) is not None:
-        first, second = (rows[at][0] for at in pair)
-        raise unreadable(f"Line {second} repeats the edge of line {first}. List it once, with the weights added up.")
-    _, kept, group = np.unique(ends.min(axis=1) * n + ends.max(axis=1), return_index=True, return_inverse=True)
-    if (differing := np.flatnonzero(weights != weights[kept][group])).size:
-        first, second = rows[kept[group[differing[0]]]][0], rows[differing[0]][0]
-        raise unreadable(f"Line {second} mirrors the edge of line {first} with another weight; edges are undirected.")
-    mirrored = kept[ends[kept, 0] != ends[kept, 1]]
-    pairs = np.concatenate([ends[kept], ends[mirrored, ::-1]])
-    values = np.concatenate([weights[kept], weights[mirrored]])
-    return {None: Loaded(checked_sparse((n, n), pairs[:, 0], pairs[:, 1], values, "The graph"))}
+    nodes = number_nodes([cell for _, cells in rows for cell in cells[:2]])[1]
+    return np.array([number for number, _ in rows]), nodes.reshape(-1, 2), weights
 
 
 def _edge_rows(rows: list[Row], options: ReadingOptions) -> list[Row]:

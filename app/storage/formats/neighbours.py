@@ -10,18 +10,18 @@ from app.errors import quoted
 from app.linalg.types import Array
 from app.matrices.loaded import Loaded, ReadingOptions
 from app.storage.formats.base import Arrays, Limits, checked_sparse, unreadable
-from app.storage.formats.edges import first_repeat, number_nodes
-from app.storage.formats.text import Row, read_lines, to_number
+from app.storage.formats.edges import first_repeat, integer_links, number_nodes
+from app.storage.formats.text import Line, Row, read_lines, to_number
 
 _COUNT = re.compile(r"[0-9]{1,18}")
 
 
 def read_gal(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     """Each unit has a line with its id and count of neighbours, then a line of their ids. Units keep that order."""
-    n, rows = _declared_and_rows(path, limits)
+    n, text = _declared_and_lines(path, limits)
     place: dict[str, int] = {}
     lists: list[Row] = []
-    remaining = iter(rows)
+    remaining = ((number, line.split()) for number, line in text)
     for number, cells in remaining:
         if len(cells) != 2 or not _COUNT.fullmatch(cells[1]):
             raise unreadable(f"Line {number} of this GAL file must hold a unit's id and its number of neighbours.")
@@ -44,7 +44,12 @@ def read_gal(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
 
 def read_gwt(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     """Each line has a unit's id, a neighbour's id and the weight."""
-    n, rows = _declared_and_rows(path, limits)
+    n, lines = _declared_and_lines(path, limits)
+    if lines and (found := integer_links(lines, " ", 3)):
+        numbers, ids, weights = found
+        if ids.min() >= 0 and ids.max() < n + (base := int(ids.min() != 0)):
+            return _weights(n, numbers, ids[:, 0] - base, ids[:, 1] - base, weights)
+    rows = [(number, line.split()) for number, line in lines]
     weights = np.array([to_number(cells[-1], ".") for _, cells in rows])
     for (number, cells), weight in zip(rows, weights, strict=True):
         if len(cells) != 3 or not math.isfinite(weight) or "," in cells[2]:
@@ -62,14 +67,14 @@ def read_gwt(path: Path, options: ReadingOptions, limits: Limits) -> Arrays:
     return _weights(n, np.array([number for number, _ in rows]), nodes[::2], nodes[1::2], weights)
 
 
-def _declared_and_rows(path: Path, limits: Limits) -> tuple[int, list[Row]]:
-    rows = [(number, line.split()) for number, line in read_lines(path, limits, bytes_per_character=50)]
-    number, header = rows[0] if rows else (1, [""])
+def _declared_and_lines(path: Path, limits: Limits) -> tuple[int, list[Line]]:
+    lines = read_lines(path, limits, bytes_per_character=50)
+    number, header = (lines[0][0], lines[0][1].split()) if lines else (1, [""])
     count = header[1] if len(header) > 1 and header[0] == "0" else header[0] if len(header) == 1 else ""
     if not _COUNT.fullmatch(count):
         raise unreadable(f"Line {number} must be the header: the number of units, or '0 COUNT NAME KEY'.")
-    limits.require_sparse((int(count), int(count)), len(rows))
-    return int(count), rows[1:]
+    limits.require_sparse((int(count), int(count)), len(lines))
+    return int(count), lines[1:]
 
 
 def _weights(n: int, lines: Array, units: Array, others: Array, weights: Array) -> Arrays:

@@ -70,7 +70,7 @@ class Delimited:
         lines = read_lines(path, limits, bytes_per_character)
         if lines and re.fullmatch(r'"?sep=."?', lines[0][1].strip()):
             del lines[0]
-        data = [line for line in lines if not _COMMENT.match(line[1].lstrip())]
+        data = [line for line in lines if line[1][0].isalnum() or not _COMMENT.match(line[1].lstrip())]
         if not data:
             raise unreadable("The file holds no data, only blank lines and comments.")
         delimiter = _find_delimiter(data, options.decimal)
