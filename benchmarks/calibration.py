@@ -7,10 +7,11 @@ import numpy as np
 import scipy.io
 import scipy.sparse as sp
 from matplotlib.figure import Figure
+from scipy.spatial.distance import cdist
 
 from benchmarks.common import Shared, print_table, save_figure
 from tests.support.calibration import METHODS, calibrate
-from tests.support.families import families, log_det
+from tests.support.families import cube, families, grid, log_det, matern, near_identity, network, with_spectrum
 from tests.support.server import running_server
 
 SEEDS, ORDER = 400, 64
@@ -28,6 +29,31 @@ def imate_coverage(matrix, seeds):
     operator = imate.Matrix(sp.csr_matrix(dense) if sp.issparse(matrix) else dense)
     runs = [imate.logdet(operator, gram=gram, method="slq", seed=seed + 1, return_info=True) for seed in seeds]
     return np.mean([abs(value - truth * (1 + gram)) <= info["error"]["absolute_error"] for value, info in runs])
+
+
+def levers(shared):
+    """A matrix for each way of cutting variance, and about how many plain samples the tolerance should take."""
+    stiffness = sp.csr_array(scipy.io.mmread(shared.path("matrices/nos3.mtx")))
+    points = np.random.default_rng(0).uniform(0, 12, (2100, 2))
+    kernel = np.exp(-cdist(points, points)) + 0.01 * np.eye(len(points))
+    outliers = with_spectrum([*np.geomspace(30, 1e4, 20), *np.linspace(1, 2, 180)])
+
+    def slq(preconditioner):
+        return {"name": "slq", "preconditioner": preconditioner}
+
+    return {
+        "`elimination`, graph with hubs": (network(1000, 0.01), slq("elimination"), 24),
+        "`sparse_inverse`, nos3": (stiffness, slq("sparse_inverse"), 24),
+        "`vecchia`, low-noise kernel": (matern(200, 1e-6), slq("vecchia"), 24),
+        "`vecchia` unasked, single precision": (kernel, METHODS["slq"], 24),
+        "`vecchia` with `inverse_sphere`": (matern(200, 1e-6), slq("vecchia") | {"name": "inverse_sphere"}, 24),
+        "`nystrom`, outliers": (outliers, slq("nystrom"), 24),
+        "Probing, grid": (grid(30, 0.05), METHODS["slq"], 600),
+        "Probing, graph with hubs": (network(1000, 0.01), METHODS["slq"], 300),
+        "Probing, `chebyshev`": (grid(30, 0.5), METHODS["chebyshev"], 300),
+        "Probing, series": (cube(9, 3, 0.3)[0], METHODS["series"], 400),
+        "Sketches, dense series": (near_identity(1100, 1.5) - np.eye(1100), METHODS["series"], 100),
+    }
 
 
 def plot(names, cells, peer):
@@ -68,8 +94,14 @@ def main():
 
     with running_server() as server:
         print_table(["Family", *METHODS, "imate"], rows(server))
+        reduced = {
+            name: calibrate(server, matrix, method, range(SEEDS), samples, fixed=samples == 24)
+            for name, (matrix, method, samples) in levers(shared).items()
+        }
+    lines = ((name, f"{100 * cell.coverage:.1f}", f"{cell.padding or 0:.1f}") for name, cell in reduced.items())
+    print_table(["Variance reduction", "Coverage, %", "Half-width over RMS error"], lines)
     plot(list(matrices), cells, peer)
-    every = [cell for row in cells.values() for cell in row.values()]
+    every = [cell for row in cells.values() for cell in row.values()] + list(reduced.values())
     pooled = sum(cell.covered for cell in every) / sum(cell.runs for cell in every)
     least, padding = min(cell.coverage for cell in every), max(cell.padding or 0 for cell in every)
     print(f"{sum(cell.runs for cell in every)} runs, {sum(cell.unbounded for cell in every)} with an open end.")

@@ -3,7 +3,8 @@
 A probe's variance comes from the entries of f(A) between its own unknowns, and those fade with distance.
 """
 
-from functools import cached_property, reduce
+from collections.abc import Callable
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from app.estimation.goal import Pilot, Setting
 from app.estimation.results import Diagnostics, Notice
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, ColourTally, Tally, add_parts
+from app.linalg import sketches
 from app.linalg.graphs import colouring_seconds, spread_colours
 from app.linalg.probes import Colours
 from app.linalg.types import Array
@@ -22,11 +24,14 @@ _LONGEST_SAMPLE_SECONDS = 2.0
 
 
 def with_probing(sampler: Sampler, setting: Setting) -> Sampler:
-    """The same sampler, or where many probes are needed and the matrix is sparse, one that colours them."""
-    graph = sampler.operator.graph()
-    if not (graph and sampler.takes_colours) or setting.goal.samples:
+    """The same sampler, or where many probes are needed and colours would help, one that colours them."""
+    if not sampler.takes_colours or setting.goal.samples:
         return sampler
     probes, seconds = sampler.expected_samples(setting), sampler.expected_seconds(setting)
+    if sampler.sketches and probes > _LEAST_SAMPLES * sketches.COLOURS / 2:
+        return ProbingSampler(sampler, sketches.COLOURS, partial(sketches.rotating_colours, sampler.operator.n), 1, 0)
+    if (graph := sampler.operator.graph()) is None:
+        return sampler
     longest = min(_LONGEST_SAMPLE_SECONDS, setting.budget.seconds / 32)
     for count in _COLOUR_COUNTS:
         gain = _likely_gain(sampler, count)
@@ -36,7 +41,9 @@ def with_probing(sampler: Sampler, setting: Setting) -> Sampler:
             and count * seconds / probes <= longest
             and colouring_seconds(graph[0], count) <= min(seconds / gain, 4 * longest)
         ):
-            return ProbingSampler(sampler, graph, count)
+            return ProbingSampler(
+                sampler, count, partial(spread_colours, *graph, count), gain, colouring_seconds(graph[0], count)
+            )
     return sampler
 
 
@@ -48,22 +55,24 @@ def _likely_gain(sampler: Sampler, colours: int) -> float:
 class ProbingSampler(Sampler):
     """A sample is the mean of one draw for each colour."""
 
-    def __init__(self, plain: Sampler, graph: tuple[Array, Array], count: int) -> None:
-        self._plain, self._graph, self.draws_per_sample = plain, graph, count
+    def __init__(self, plain: Sampler, count: int, colour: Callable[[], Array], gain: float, seconds: float) -> None:
+        """`colour` is called only if samples are drawn, and takes about `seconds`."""
+        self._plain, self.draws_per_sample, self._colour, self._gain, self._seconds = (
+            plain,
+            count,
+            cache(colour),
+            gain,
+            seconds,
+        )
         self.operator, self.unit, self.shared_error = plain.operator, plain.unit, plain.shared_error
-        self.exact_traces = plain.exact_traces
         scatter = (plain.pilot.samples - plain.pilot.value) / np.sqrt(count)
         self.pilot = Pilot(plain.pilot.value + scatter, plain.pilot.matvecs)
 
-    @cached_property
-    def _colours(self) -> Array:
-        return spread_colours(*self._graph, self.draws_per_sample)
-
     def expected_samples(self, setting: Setting) -> float:
-        return max(super().expected_samples(setting) / _likely_gain(self, self.draws_per_sample), _LEAST_SAMPLES)
+        return max(super().expected_samples(setting) / self._gain, _LEAST_SAMPLES)
 
     def expected_seconds(self, setting: Setting) -> float:
-        return super().expected_seconds(setting) + colouring_seconds(self._graph[0], self.draws_per_sample)
+        return super().expected_seconds(setting) + self._seconds
 
     @property
     def least_samples(self) -> int:
@@ -78,7 +87,7 @@ class ProbingSampler(Sampler):
     def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         draws, width, total = count * self.draws_per_sample, self.operator.block_width, self.draws_per_sample
         blocks = [
-            self._plain.draw(rng, min(width, draws - done), allowances, Colours(self._colours, total, done))
+            self._plain.draw(rng, min(width, draws - done), allowances, Colours(self._colour(), total, done))
             for done in range(0, draws, width)
         ]
         shares = [len(block.values) / draws for block in blocks]

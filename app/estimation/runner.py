@@ -1,5 +1,6 @@
 """The one owner of seeding, stopping, the time budget and the sample trace."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import count as count_from
 from itertools import islice
@@ -53,21 +54,32 @@ class Run:
             self.stop_reason = "time"
 
     def _schedule(self) -> Iterator[tuple[int, int, int]]:
-        """Each block's number, size and the count after it. Slow blocks start small, and all end small."""
+        """Each block's number, size and the count after it. They aim for the expected end; slow ones start small."""
         sampler, drawn = self.sampler, 0
         least, expected = max(1, LEAST_DRAWS // sampler.draws_per_sample), sampler.expected_samples(self.setting)
         quick = (
-            expected * min(_REPORT_SECONDS, self.setting.budget.seconds / 32) / sampler.expected_seconds(self.setting)
+            expected
+            * min(2 * _REPORT_SECONDS, self.setting.budget.seconds / 32)
+            / sampler.expected_seconds(self.setting)
         )
         for number in count_from():
-            wanted = min(max(drawn, quick), max(0.8 * expected - drawn, drawn / 8))
-            size = min(least * max(round(wanted / least), 1), sampler.largest_block)
+            # Blocks that run side by side are planned ahead of the tally, so it is consulted just once.
+            if number == 1 and drawn >= sampler.least_samples and not self.goal.samples:
+                expected = self._samples_needed()
+            wanted = min(max(drawn, quick), max(expected - drawn, drawn / 8))
+            size = min(least * max(math.ceil(wanted / least - 0.25), 1), sampler.largest_block)
             if self.goal.samples is not None:
                 size = min(size, self.goal.samples - drawn)
             if not size:
                 return
             drawn += size
             yield number, size, drawn
+
+    def _samples_needed(self) -> float:
+        summary = self.summary()
+        room = self.goal.tolerance(summary.estimate) - summary.truncation - summary.rounding
+        excess = float((summary.sampling / room).max()) if (room > 0).all() else math.inf
+        return self.tally.count * (1.05 * min(excess, 1e6)) ** 2
 
     def _blocks(self) -> Iterator[Block]:
         def draw(planned: tuple[int, int, int]) -> Block:
@@ -78,6 +90,8 @@ class Run:
         schedule = self._schedule()
         while True:
             at_once = 1 if self.sampler.operator.fills_cores or not self.tally.count else threads.available()
+            # Once many blocks are in, a few to spare cost little, and threads wait for each other less often.
+            at_once *= 1 + min(self.tally.count // (8 * at_once * self.sampler.largest_block), 3) * (at_once > 1)
             yield from threads.gather(draw, list(islice(schedule, at_once)))
 
     def _reason_to_stop(self) -> StopReason | None:

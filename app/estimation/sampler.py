@@ -27,6 +27,8 @@ class Sampler(ABC):
     draws_per_sample = 1
     takes_colours = False
     """Whether `draw` may be given colours, as when each sample is a constant plus zᵀBz for one probe z."""
+    sketches = False
+    """Whether colours save it products with a dense matrix."""
     exact_traces = 0
     """How many powers' traces it takes out of its samples."""
     preconditioner: Preconditioner = "none"

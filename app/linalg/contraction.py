@@ -41,6 +41,8 @@ def _radius_by_norm(operator: Operator) -> float:
     """min(‖J‖₁, ‖J‖∞), which the spectral radius cannot exceed."""
     if (matrix := operator.explicit()) is None:
         return math.inf
+    if matrix.can_sketch and min(np.abs(line).sum() for line in (matrix.entries[0, 1:], matrix.entries[1:, 0])) >= 1:
+        return math.inf
     change = np.abs(matrix.diagonal - 1) - np.abs(matrix.diagonal)
     return min(float((norms + change).max()) for norms in matrix.line_norms(1)) + 4 * EPSILON
 

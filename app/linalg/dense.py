@@ -26,7 +26,7 @@ _LEAST_CHOLESKY_ORDER = 256
 _PANEL = 512
 _LEAST_STREAMED_ORDER = 1024
 # A narrower block does not repay reading the matrix.
-_NARROWEST_BLOCK = 128
+_NARROWEST_BLOCK = 256
 _TILE = 256
 
 
@@ -50,6 +50,13 @@ class DenseMatrix(Explicit):
     @property
     def _is_streamed(self) -> bool:
         return self.n >= _LEAST_STREAMED_ORDER and self.entries.flags.c_contiguous and self.entries.dtype == np.float64
+
+    @property
+    def can_sketch(self) -> bool:
+        return self._is_streamed
+
+    def multiply(self, x: Array) -> Array:
+        return super().multiply(x) if self.fills_cores else np.asarray(self.entries @ x, x.dtype)
 
     def in_single_precision(self) -> Self:
         single = type(self)(self.entries if self._is_streamed else self.entries.astype(np.float32))

@@ -45,6 +45,9 @@ def of_eigenvalues(eigenvalues: Array, scale: float, shift: float) -> Determinan
 
 
 def _of_entries(matrix: Explicit, budget: Budget) -> Determinant:
+    # A skew-symmetric matrix of odd order has det A = −det A.
+    if matrix.n % 2 and not matrix.diagonal.any() and not abs(matrix.entries + matrix.entries.T).max():
+        return SINGULAR
     if found := _without_factor(matrix, budget):
         return found
     scaled = scaling.by_diagonal(matrix, exactly=True) if matrix.definite_sign else None

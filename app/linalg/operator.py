@@ -78,6 +78,11 @@ class Operator(ABC):
         return None
 
     @property
+    def can_sketch(self) -> bool:
+        """Whether it is a dense matrix large enough for `sketches.both_products` to pay."""
+        return False
+
+    @property
     def block_width(self) -> int:
         return best_width(self.n)
 

@@ -16,7 +16,7 @@ from app.linalg.types import Array
 
 PANEL_ROWS = 8
 _MANY_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))
-_PANEL_COLUMNS = 1024
+_PANEL_COLUMNS = 512
 # The padding keeps a panel's rows off each other's cache lines.
 _STRIDE = _PANEL_COLUMNS + LANES
 
@@ -35,7 +35,7 @@ def _panel_product(count: int) -> Callable[..., None]:
     def add(panel: Array, down: int, across: int, x: Array, product: Array, ahead: Array, leap: int) -> None:
         width, line = x.shape[1], 0
         # The fetching is spread over the columns, so that memory works while the arithmetic does.
-        turn = 3 if width >= 4 * count else 1 if width >= 2 * count else 0
+        turn = 7 if width >= 8 * count else 3 if width >= 4 * count else 1 if width >= 2 * count else 0
         for column in range(0, width, count):
             a, b = load(product, column), load(product, column + width)
             c, d = load(product, column + 2 * width), load(product, column + 3 * width)

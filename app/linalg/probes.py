@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numba import int16, uint16
+from numba import float32, int16, int32, uint16
 from numpy.typing import DTypeLike
 
 from app.linalg.blocks import column_dots, new_block, padded
@@ -15,7 +15,10 @@ from app.linalg.types import Array
 
 ProbeLaw = Literal["rademacher", "gaussian", "sphere"]
 
-_CHUNK = 2**17
+_CHUNK = 2**18
+_COSINE, _SINE = (
+    np.array([(-1) ** k / math.factorial(2 * k + odd) for k in range(6, -1, -1)], np.float32) for odd in (0, 1)
+)
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,34 @@ def draw_probes(
 
 
 def _box_muller(rng: np.random.Generator, entries: Array) -> None:
-    """Three times as fast as NumPy's normals, by vectorised functions of single-precision uniforms."""
+    """Five times as fast as NumPy's normals, by vectorised functions of single-precision uniforms."""
     for first in range(0, len(entries), _CHUNK):
-        cosines, sines = entries[first : first + _CHUNK].reshape(2, -1)
-        radii, angles = rng.bit_generator.random_raw(len(sines)).view(np.uint32).reshape(2, -1).astype(np.float32)
-        # The offset and the factor keep the uniform strictly between 0 and 1.
-        radii += 0.5
-        radii *= (1 - 2**-23) / 2**32
-        angles *= 2 * math.pi / 2**32
-        np.sqrt(-2 * np.log(radii, out=radii), out=radii)
-        np.multiply(np.cos(angles), radii, out=cosines)
-        np.multiply(np.sin(angles, out=angles), radii, out=sines)
+        chunk = entries[first : first + _CHUNK]
+        for_radii, for_angles = rng.bit_generator.random_raw(len(chunk) // 2).view(np.int32).reshape(2, -1)
+        logs = _uniforms(for_radii)
+        _spin(np.log(logs, out=logs), for_angles, chunk)
+
+
+@kernel((reads(int32),))
+def _uniforms(bits: Array) -> Array:
+    """Strictly between 0 and 1."""
+    uniforms = np.empty(len(bits), np.float32)
+    for at in range(len(bits)):
+        uniforms[at] = abs(np.float32(bits[at]) + np.float32(0.5)) * np.float32((1 - 2**-23) / 2**31)
+    return uniforms
+
+
+@kernel(*[(reads(float32), reads(int32), writes(real)) for real in FLOATS], reorder_sums=True)
+def _spin(logs: Array, bits: Array, normals: Array) -> None:
+    """Half the angle lies within ±π/2, where these Taylor series are exact to single precision."""
+    cosines, sines = normals[: len(logs)], normals[len(logs) :]
+    for at in range(len(logs)):
+        half = np.float32(bits[at]) * np.float32(math.pi / 2**32)
+        sine = cosine = np.float32(0)
+        for power in range(len(_SINE)):
+            sine, cosine = sine * (half * half) + _SINE[power], cosine * (half * half) + _COSINE[power]
+        radius, sine = np.sqrt(np.float32(-2) * logs[at]), sine * half
+        cosines[at], sines[at] = radius * (cosine * cosine - sine * sine), np.float32(2) * radius * sine * cosine
 
 
 @kernel(*[(reads(uint16), writes(real)) for real in FLOATS])

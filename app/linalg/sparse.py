@@ -171,7 +171,7 @@ class SparseMatrix(Explicit):
         if on_diagonal:
             yield pivoting.near_diagonal(self.entries, fronts.order)
             budget.check_time()
-        yield pivoting.anywhere(self.entries)
+        yield pivoting.anywhere(self.entries, pivoting.cost(fronts, words).seconds)
 
 
 def explicit_matrix(entries: Entries) -> Explicit:

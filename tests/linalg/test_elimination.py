@@ -104,3 +104,18 @@ def test_a_definite_matrix_needs_no_room_for_its_factor():
     factor_bytes = 8 * SparseMatrix(matrix).fronts.panel_starts[-1]
     with running_server(workers=1, job_memory_bytes=int(0.9 * factor_bytes)) as small:
         assert small.result(small.upload(matrix), method="exact")["log_abs_det"] == pytest.approx(truth, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_independent_parts_with_no_diagonal_keep_their_sign(server, seed):
+    rng = np.random.default_rng(seed)
+    blocks = [sp.random_array((n, n), density=0.02, rng=rng) - sp.eye_array(n) for n in (700, 500, 301)]
+    matrix = sp.block_diag(blocks, "csr")[rng.permutation(1501)][:, rng.permutation(1501)]
+    sign, truth = np.linalg.slogdet(matrix.toarray())
+    result = server.result(server.upload(matrix))
+    assert (result["sign"], result["log_abs_det"]) == (sign, pytest.approx(truth, abs=1e-8))
+
+
+def test_a_skew_symmetric_matrix_is_singular_only_at_odd_order(server):
+    results = [server.result(sp.eye_array(n, k=1) * 2 - sp.eye_array(n, k=-1) * 2) for n in (7, 8)]
+    assert [result["determinant"] for result in results] == [0, pytest.approx(256)]

@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.stats import kstest
 
 from app.estimation.control import moments_of
 from app.linalg.blocks import coefficients
 from app.linalg.budget import Budget
 from app.linalg.dense import DenseMatrix
 from app.linalg.lanczos import Lanczos
-from app.linalg.probes import draw_probes
+from app.linalg.probes import Colours, draw_probes
 from app.linalg.quadrature import PowerRule, eigenvalues_below
+from app.linalg.sketches import COLOURS, both_products, rotating_colours
 from app.linalg.sparse import SparseMatrix
 from tests.support.families import with_spectrum
 
@@ -70,3 +72,24 @@ def test_exact_traces_and_the_moments_that_they_control():
     probes = draw_probes("gaussian", rng, 300, 16, np.float64)
     expected = [(probes * (power @ probes)).sum(axis=0) for power in powers]
     np.testing.assert_allclose(moments_of(Lanczos(matrix, probes, Budget(60, 0)).extend(2)), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gaussian_probes_are_normal_and_independent(dtype):
+    block = draw_probes("gaussian", np.random.default_rng(0), 40_000, 16, dtype).astype(float)
+    assert kstest(block.ravel(), "norm").pvalue > 1e-3
+    # The two halves of a chunk come from the same radii and angles.
+    first, second = block.ravel()[: 2**18].reshape(2, -1)
+    assert kstest(np.arctan2(first, second), "uniform", (-np.pi, 2 * np.pi)).pvalue > 1e-3
+    assert kstest(first**2 + second**2, "chi2", (2,)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("n", [64, 203])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sketches_are_the_products_with_coloured_probes(n, dtype):
+    rng = np.random.default_rng(0)
+    entries, colours = rng.standard_normal((n, n)), Colours(rotating_colours(n), COLOURS, 0)
+    probes = draw_probes("gaussian", rng, n, 3 * COLOURS, dtype, colours)
+    assert (np.count_nonzero(probes, axis=1) == 3).all()
+    products = both_products(entries, probes, colours)
+    np.testing.assert_allclose(products, [entries @ probes, entries.T @ probes], atol=1000 * np.finfo(dtype).eps)

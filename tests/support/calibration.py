@@ -69,11 +69,12 @@ def score(results, truth):
     return Cell(len(results), sum(covers(result, truth) for result in results), int(np.isinf(widths).sum()), padding)
 
 
-def calibrate(server, matrix, method, seeds, samples=24):
-    """Odd seeds draw `samples`. Even ones stop on a tolerance that takes about as many, where stopping early bites."""
+def calibrate(server, matrix, method, seeds, samples=24, fixed=True):
+    """With `fixed`, odd seeds draw `samples`. The rest stop on a tolerance that takes about as many."""
     matrix = as_contraction(matrix) if method["name"] == "power_series" else matrix
     stored = server.upload(matrix)
     trial = server.result(stored, method=method, samples=32, seed=10**9)
-    atol = max(2 * trial["standard_error"] * math.sqrt(24 / samples), 1e-6)
-    results = over_seeds(server, stored, seeds[::2], method=method, atol=atol)
-    return score(results + over_seeds(server, stored, seeds[1::2], method=method, samples=samples), log_det(matrix))
+    stop = {"atol": max(2 * trial["standard_error"] * math.sqrt(24 / samples), 1e-6)}
+    results = over_seeds(server, stored, seeds[::2], method=method, **stop)
+    results += over_seeds(server, stored, seeds[1::2], method=method, **({"samples": samples} if fixed else stop))
+    return score(results, log_det(matrix))

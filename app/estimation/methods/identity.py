@@ -19,7 +19,7 @@ from app.estimation.results import Notice
 from app.estimation.sampler import Sampler
 from app.estimation.tally import Block, Tally
 from app.estimation.weights import Tails, WeightTally
-from app.linalg.blocks import coefficients, column_dots, padded, zeros_like
+from app.linalg.blocks import column_dots, padded
 from app.linalg.dense import DenseMatrix
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix
@@ -131,8 +131,11 @@ class IdentitySampler(SpectralSampler):
         if self._root is not None:
             self.budget.check_time()
             probes = draw_probes("gaussian", rng, self.operator.n, count, np.float64)
-            squares = self._root.recur(probes, zeros_like(probes), coefficients(probes, 1, 0, 0))[1]
-            lengths = np.log(squares / (column_dots(probes, probes) * self.spectrum.centre**self.power)) / 2
+            images = self._root.multiply(probes)
+            lengths = (
+                np.log(column_dots(images, images) / (column_dots(probes, probes) * self.spectrum.centre**self.power))
+                / 2
+            )
             return lengths[:count], np.zeros(count), 1, EPSILON
         found, epsilon = self.quadrature(rng, "gaussian", count, self._rule, allowance)
         at_upper, at_lower = (np.log1p(self.power * bound[:count]) / 2 for bound in (found.upper, found.lower))

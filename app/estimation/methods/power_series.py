@@ -14,8 +14,10 @@ from app.linalg.blocks import column_dots
 from app.linalg.contraction import MOST_TERMS, NoContractionError, find_contraction, powers
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix, affine_traces
+from app.linalg.operator import Operator
 from app.linalg.probes import Colours, ProbeLaw, draw_probes
 from app.linalg.scaling import decouple
+from app.linalg.sketches import both_products
 from app.linalg.types import EPSILON, SINGLE_EPSILON, Array
 
 _LEAST_POWERS = 8
@@ -91,6 +93,7 @@ class SeriesSampler(Sampler):
         setting.require_blocks(real.n)
         entries = real.explicit()
         self.operator = real = decouple(entries) if entries and options.variance_reduction else real
+        self.sketches = real.can_sketch
         self.unit = None if matrix.is_complex else 1
         self._share = matrix.n / real.n
         self._most_terms = min(max(real.steps_within(setting.budget.seconds / 4), _LEAST_POWERS), 10 * MOST_TERMS)
@@ -172,8 +175,7 @@ class SeriesSampler(Sampler):
         if roulette:
             lengths += rng.geometric(1 - survival, count) - 1
         depth = int(lengths.max())
-        images = islice(powers(operator, probes, -1, self._budget), depth)
-        forms = np.array([column_dots(probes, image)[:count] for image, _ in images])
+        forms = self._forms(operator, probes, depth, colours)[:, :count]
         k = np.arange(1, depth + 1)[:, None]
         terms = self._terms(forms) * (k <= lengths) / survival ** np.maximum(k - head, 0)
         terms = np.concatenate([terms, np.broadcast_to(self._borrowed[:, None], (len(self._borrowed), count))])
@@ -186,6 +188,17 @@ class SeriesSampler(Sampler):
             matvecs=count * depth,
             parts=terms[:_MOST_TERMS_REPORTED].sum(axis=1),
         )
+
+    def _forms(self, operator: Operator, probes: Array, depth: int, colours: Colours | None) -> Array:
+        """zᵀJᵏz from k = 1."""
+        left, right, forms = probes, probes, []
+        if colours and self.sketches and depth > 1 and (matrix := operator.explicit()):
+            right, left = both_products(matrix.entries, probes, colours)
+            right -= probes
+            left -= probes
+            forms = [column_dots(probes, right), column_dots(left, right)]
+        images = islice(powers(operator, right, -1, self._budget), depth - len(forms))
+        return np.array(forms + [column_dots(left, image) for image, _ in images])
 
     def diagnostics(self, tally: Tally) -> SeriesDiagnostics:
         return SeriesDiagnostics(

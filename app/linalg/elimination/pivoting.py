@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from numba import int32
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
+from app.linalg import threads
 from app.linalg.compiled import kernel, reads
 from app.linalg.elimination.fronts import Fronts
 from app.linalg.explicit import Factors
@@ -20,6 +22,7 @@ _FLOP_SECONDS = 1e-10
 _BYTES_PER_FILL = 48
 # SuperLU counts its work space in 32 bits.
 _MOST_FILL = 5e8
+_LEAST_SPLIT_SECONDS, _MOST_PARTS = 0.05, 8
 
 
 def cost(fronts: Fronts, words: int) -> Cost:
@@ -36,8 +39,36 @@ def near_diagonal(matrix: Sparse, order: Array) -> Factors | None:
     return _factorize(matrix[order][:, order], order, permc_spec="NATURAL", **options)
 
 
-def anywhere(matrix: Sparse) -> Factors | None:
-    return _factorize(matrix, slice(None), permc_spec="COLAMD")
+def anywhere(matrix: Sparse, seconds: float) -> Factors | None:
+    """SuperLU uses one core, so parts that share no row or column, as in a bipartite graph, go side by side."""
+    n = matrix.shape[0]
+    parts = _independent_parts(matrix) if seconds > _LEAST_SPLIT_SECONDS else []
+    if len(parts) < 2:
+        return _factorize(matrix, slice(None), permc_spec="COLAMD")
+    if any(len(rows) != len(columns) for rows, columns in parts):
+        return None
+    found = threads.gather(lambda part: anywhere(matrix[part[0]][:, part[1]], 0), parts)
+    if len(factors := [each for each in found if each]) < len(parts):
+        return None
+
+    def solve(b: Array, adjoint: bool) -> Array:
+        x = np.empty((n, *b.shape[1:]), matrix.dtype)
+        for (rows, columns), each in zip(parts, factors, strict=True):
+            x[rows if adjoint else columns] = each.solve_adjoint(b[columns]) if adjoint else each.solve(b[rows])
+        return x
+
+    exchanges = [each.odd for each in factors] + [
+        _is_odd(np.concatenate(side, dtype=np.int32)) for side in zip(*parts, strict=True)
+    ]
+    pivots = np.concatenate([each.pivots for each in factors])
+    return Factors(pivots, sum(exchanges) % 2 == 1, lambda b: solve(b, False), lambda b: solve(b, True))
+
+
+def _independent_parts(matrix: Sparse) -> list[tuple[Array, Array]]:
+    n = matrix.shape[0]
+    links = sp.csr_array((np.ones(matrix.nnz), matrix.indices + n, np.pad(matrix.indptr, (0, n), "edge")), (2 * n,) * 2)
+    part = connected_components(links, directed=False)[1] % _MOST_PARTS
+    return [(np.flatnonzero(part[:n] == each), np.flatnonzero(part[n:] == each)) for each in np.unique(part)]
 
 
 def _factorize(permuted: Sparse, order: Array | slice, **options: Any) -> Factors | None:
@@ -57,14 +88,14 @@ def _factorize(permuted: Sparse, order: Array | slice, **options: Any) -> Factor
 
     return Factors(
         pivots=factors.U.diagonal(),
-        odd=is_odd(factors.perm_r) != is_odd(factors.perm_c),
+        odd=_is_odd(factors.perm_r) != _is_odd(factors.perm_c),
         solve=lambda b: solve(b, "N"),
         solve_adjoint=lambda b: solve(b, "H"),
     )
 
 
 @kernel((reads(int32),))
-def is_odd(permutation: Array) -> bool:
+def _is_odd(permutation: Array) -> bool:
     seen = np.zeros(len(permutation), np.bool_)
     cycles = 0
     for first in range(len(permutation)):
