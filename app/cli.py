@@ -1,8 +1,10 @@
 """The `detserve` command."""
 
 import json
+import math
 import os
 import secrets
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -10,12 +12,13 @@ import typer
 import uvicorn
 from pydantic import SecretStr, ValidationError
 
+from app import logs
 from app.api.access import is_loopback
 from app.settings import Settings
 
 cli = typer.Typer(help="Determinants over HTTP.", no_args_is_help=True, add_completion=False)
 
-_DRAIN_SECONDS = 5
+_CLOSING_SECONDS = 2
 
 
 @cli.command()
@@ -31,7 +34,11 @@ def serve(
     if not settings.api_keys and not is_loopback(host):
         settings = settings.model_copy(update={"api_keys": (SecretStr(_kept_key(settings.data_dir)),)})
         typer.echo("Requests need the header 'Authorization: Bearer KEY'. Run 'detserve key' to read KEY.", err=True)
-    uvicorn.run(create_app(settings), host=host, port=port, timeout_graceful_shutdown=_DRAIN_SECONDS)
+    logs.configure()
+    # uvicorn raises the signal again once it has shut down, which would make a clean stop look like a failure.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    patience = math.ceil(settings.drain_seconds) + _CLOSING_SECONDS
+    uvicorn.run(create_app(settings), host=host, port=port, log_config=None, timeout_graceful_shutdown=patience)
 
 
 @cli.command()

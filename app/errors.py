@@ -18,7 +18,9 @@ Code = Literal[
     "fetch_failed",
     "not_found",
     "method_not_allowed",
+    "in_use",
     "too_large",
+    "quota_exceeded",
     "overloaded",
     "storage_failed",
     "worker_crashed",
@@ -29,7 +31,9 @@ _STATUSES: dict[Code, int] = {
     "url_not_allowed": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "in_use": 409,
     "too_large": 413,
+    "quota_exceeded": 413,
     "overloaded": 429,
     "internal_error": 500,
     "worker_crashed": 503,
@@ -47,6 +51,10 @@ class ProblemError(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+class StartupError(Exception):
+    """The server cannot start, for a reason that its operator can mend."""
 
 
 class Problem(Output):
@@ -73,4 +81,6 @@ def quoted(value: object, limit: int = 40) -> str:
 
 
 def storage_failure(error: OSError) -> ProblemError:
-    return ProblemError("storage_failed", f"The server could not use its data folder: {error.strerror}.")
+    return ProblemError(
+        "storage_failed", f"The server could not use its storage: {error.strerror or 'a file is missing'}."
+    )

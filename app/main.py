@@ -7,11 +7,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.api import health, jobs, matrices
+from app.api import estimates, health, jobs, limits, matrices
 from app.api.access import AccessRule
 from app.api.problems import install_handlers
 from app.api.schema import describe
 from app.api.service import Service
+from app.api.telemetry import Observed
 from app.settings import Settings
 
 
@@ -34,8 +35,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.add_middleware(AccessRule, keys=service.settings.api_keys)
+    app.add_middleware(Observed, metrics=service.metrics)
     install_handlers(app)
-    for routes in (jobs, matrices, health):
+    for routes in (estimates, jobs, matrices, limits, health):
         app.include_router(routes.router)
     describe(app)
     return app

@@ -9,14 +9,13 @@ from fastapi import Request
 
 from app.api.service import service_of
 from app.errors import ProblemError
-from app.jobs.tasks import Body
 
 # The server itself checks bodies up to this size, which is too small to hold it up.
 _SMALL_BYTES = 2**14
 _WRITE_BYTES = 2**20
 
 
-async def receive_json(request: Request) -> Body:
+async def receive_json(request: Request) -> bytes | Path:
     chunks = _within_limit(request, "max_json_bytes", "Upload the matrix to /v1/matrices instead.")
     head = bytearray()
     async for chunk in chunks:
@@ -28,6 +27,11 @@ async def receive_json(request: Request) -> Body:
 
 async def receive_file(request: Request) -> Path:
     return await _spool(request, bytearray(), _within_limit(request, "max_upload_bytes", "Try compressing it."))
+
+
+async def discard(body: bytes | Path) -> None:
+    if isinstance(body, Path):
+        await asyncio.to_thread(body.unlink, missing_ok=True)
 
 
 async def _within_limit(request: Request, setting: str, remedy: str) -> AsyncIterator[bytes]:

@@ -1,20 +1,19 @@
 """The routes for stored arrays."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict
 
-from app.api.bodies import receive_file
+from app.api.bodies import discard, receive_file
+from app.api.paging import Page, Paging
 from app.api.problems import DOCUMENTED
 from app.api.schema import FILE_BODY
 from app.api.service import owner_of, service_of
-from app.errors import ProblemError
-from app.jobs.tasks import Upload
+from app.jobs.uploads import store_upload
 from app.matrices.loaded import ReadingOptions
-from app.model import Output
-from app.storage.store import MatrixStore, StoredMatrix
+from app.storage import catalogue
+from app.storage.store import StoredMatrix
 
 router = APIRouter(prefix="/v1/matrices", tags=["matrices"], responses=DOCUMENTED)
 
@@ -24,7 +23,7 @@ class UploadOptions(ReadingOptions):
     model_config = ConfigDict(strict=False)
 
 
-class StoredMatrices(Output):
+class StoredMatrices(Page):
     items: list[StoredMatrix]
     """Newest first."""
 
@@ -36,31 +35,37 @@ async def upload_matrix(request: Request, options: Annotated[UploadOptions, Quer
     It may be Matrix Market (also as SuiteSparse's .tar.gz), .npy, .npz, MATLAB up to v7, safetensors, a text table, an
     edge list, GAL or GWT, and may be gzipped.
     """
-    task = Upload(await receive_file(request), owner_of(request), options.reading_options())
-    ticket = service_of(request).pool.submit(task)
-    outcome = await asyncio.shield(ticket.outcome)
-    if isinstance(outcome, ProblemError):
-        raise outcome
-    return Response(outcome, 201, media_type="application/json")
+    service, owner = service_of(request), owner_of(request)
+    service.scheduler.check_room(owner)
+    path = await receive_file(request)
+    try:
+        record = await store_upload(
+            path, options.reading_options(), owner, service.settings, service.database, service.scheduler
+        )
+    finally:
+        await discard(path)
+    return Response(record, 201, media_type="application/json")
 
 
 @router.get("")
-def list_matrices(request: Request) -> StoredMatrices:
+async def list_matrices(request: Request, query: Annotated[Paging, Query()]) -> StoredMatrices:
     """The caller's stored files."""
-    return StoredMatrices(items=_store(request).records())
+    items, following = await service_of(request).database.run(
+        catalogue.listing, owner_of(request), query.limit, query.cursor
+    )
+    return StoredMatrices(items=items, next_cursor=following)
 
 
-@router.get("/{id}")
-def get_matrix(id: str, request: Request) -> StoredMatrix:
+@router.get("/{id}", response_model=StoredMatrix)
+async def get_matrix(id: str, request: Request) -> Response:
     """What a stored file holds."""
-    return _store(request).record(id)
+    record = await service_of(request).database.run(catalogue.find, owner_of(request), id)
+    return Response(record, media_type="application/json")
 
 
 @router.delete("/{id}", status_code=204)
-def delete_matrix(id: str, request: Request) -> None:
-    """Delete a stored file."""
-    _store(request).delete(id)
-
-
-def _store(request: Request) -> MatrixStore:
-    return MatrixStore(service_of(request).settings, owner_of(request))
+async def delete_matrix(id: str, request: Request) -> None:
+    """Delete a stored file, unless an unfinished job needs it."""
+    service = service_of(request)
+    await service.desk.journal.try_flush()
+    await service.database.run(catalogue.remove, service.settings, owner_of(request), id)

@@ -87,7 +87,14 @@ class Run:
             allowances = self.goal.allowances(self.sampler.pilot, drawn, self.sampler.least_samples)
             return self.sampler.draw(self.setting.block_rng(number), size, allowances)
 
-        schedule = self._schedule()
+        schedule, budget, sampler = self._schedule(), self.setting.budget, self.sampler
+        seconds = sampler.expected_seconds(self.setting)
+        block_seconds = seconds / sampler.expected_samples(self.setting) * sampler.largest_block
+        budget.overseer.expect(seconds := min(seconds, budget.seconds))
+        # An item of a batch has only a share of the budget, and stays where it is.
+        if budget.whole is None and (spreading := budget.overseer.spread(draw, block_seconds, seconds, budget)):
+            yield draw(next(schedule))
+            yield from spreading(schedule)
         while True:
             at_once = 1 if self.sampler.operator.fills_cores or not self.tally.count else threads.available()
             # Once many blocks are in, a few to spare cost little, and threads wait for each other less often.

@@ -131,9 +131,10 @@ class MeanTally(Tally):
     def _reach(self, standard_error: Array, confidence: float) -> tuple[Array, Array]:
         if self.count == 1:
             return (np.full_like(standard_error, np.inf),) * 2
-        if self.count < _FEW_SAMPLES:
-            # A few sign probes can agree by chance.
-            standard_error = np.maximum(standard_error, self._pilot_spread / np.sqrt(self.count))
+        # A few sign probes can agree by chance, and more can miss a long tail, so a wider pilot has its say.
+        weight = 1 if self.count < _FEW_SAMPLES else _FEW_SAMPLES / (self.count + _FEW_SAMPLES)
+        pooled = np.hypot(np.sqrt(1 - weight) * standard_error, np.sqrt(weight / self.count) * self._pilot_spread)
+        standard_error = np.maximum(standard_error, pooled)
         return (critical_value(confidence, self.count, self.count - 1) * standard_error,) * 2
 
 

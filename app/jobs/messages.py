@@ -3,10 +3,27 @@
 import pickle
 import struct
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from app.errors import ProblemError
 
+if TYPE_CHECKING:
+    from app.jobs.tasks import Task
+
 LENGTH = struct.Struct("<Q")
+
+
+@dataclass(frozen=True)
+class Start:
+    """To a worker. It answers with `Done`, `Deferred` or a `ProblemError`."""
+
+    task: "Task"
+    is_brief: bool
+
+
+@dataclass(frozen=True)
+class Stop:
+    """To a worker: give up the task in hand."""
 
 
 @dataclass(frozen=True)
@@ -17,18 +34,23 @@ class Threads:
 
 
 @dataclass(frozen=True)
+class Granted:
+    """To a worker: it has the memory that it asked for. Otherwise it is told to stop."""
+
+
+@dataclass(frozen=True)
 class Ready:
     """From a worker: its kernels are loaded."""
 
 
 @dataclass(frozen=True)
-class Accepted:
-    """From a worker: a death from here on may be the task's doing."""
+class Deadline:
+    seconds: float
 
 
 @dataclass(frozen=True)
-class Deadline:
-    seconds: float
+class Reserve:
+    size: float
 
 
 @dataclass(frozen=True)
@@ -44,8 +66,14 @@ class Interim:
 
 
 @dataclass(frozen=True)
-class Finished:
-    outcome: bytes | ProblemError
+class Done:
+    json: bytes
+    method: str = ""
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """The task was given up through no fault of its own, and may run again."""
 
 
 def encode(message: object) -> bytes:

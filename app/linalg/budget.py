@@ -1,9 +1,12 @@
 """The time and memory that one job may use."""
 
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from app.errors import ProblemError
+from app.linalg.operator import Cost
 
 
 class OutOfTimeError(Exception):
@@ -14,10 +17,37 @@ def out_of_time() -> ProblemError:
     return ProblemError("time_limit", "max_seconds ran out before there was an estimate. Raise it, or change method.")
 
 
+class Abandoned(BaseException):
+    """The job's overseer has stopped it. Nothing within the job may catch this."""
+
+
+Spreading = Callable[[Iterator[Any]], Iterator[Any]]
+
+
+class Overseer:
+    """Whoever runs a job may stop it, ration its memory or lend it other machines. This one lets it be."""
+
+    def check(self) -> None:
+        pass
+
+    def expect(self, seconds: float) -> None:
+        """The job is about to start on work of this modelled length."""
+
+    def reserve(self, size: float) -> None:
+        """The job is about to hold this many bytes."""
+
+    def spread(
+        self, draw: Callable[[Any], Any], block_seconds: float, seconds: float, budget: "Budget"
+    ) -> Spreading | None:
+        """A way to `draw` a schedule's blocks elsewhere, in order, if that pays."""
+        return None
+
+
 @dataclass(frozen=True)
 class Budget:
     seconds: float
     memory: int
+    overseer: Overseer = field(default_factory=Overseer)
     started: float = field(default_factory=time.monotonic)
     whole: "Budget | None" = None
 
@@ -27,16 +57,18 @@ class Budget:
 
     def share(self, seconds: float) -> "Budget":
         """For one part of the job, starting now."""
-        return Budget(seconds, self.memory, whole=self)
+        return Budget(seconds, self.memory, self.overseer, whole=self)
 
     def check_time(self) -> None:
+        self.overseer.check()
         if self.whole:
             self.whole.check_time()
         if self.elapsed > self.seconds:
             raise OutOfTimeError
 
-    def require_factorization(self, size: float) -> None:
-        self.require_memory(size, "The factorisation", "Use a sampling method.")
+    def require_factorization(self, cost: Cost) -> None:
+        self.require_memory(cost.memory, "The factorisation", "Use a sampling method.")
+        self.overseer.expect(cost.seconds)
 
     def require_memory(self, size: float, purpose: str, remedy: str = "") -> None:
         """Refuse before allocating `size` bytes that do not fit."""
@@ -46,3 +78,4 @@ class Budget:
                 f"{purpose} needs {size / 2**30:.3g} GiB or more, and a job may use {self.memory / 2**30:.3g} GiB "
                 f"(DETSERVE_JOB_MEMORY_BYTES). {remedy}".rstrip(),
             )
+        self.overseer.reserve(size)

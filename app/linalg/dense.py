@@ -130,7 +130,7 @@ class DenseMatrix(Explicit):
         return self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0
 
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
-        budget.require_factorization(self.factorization_cost().memory)
+        budget.require_factorization(self.factorization_cost())
         if self._tries_cholesky:
             yield self._cholesky(budget)
         yield self._lu()

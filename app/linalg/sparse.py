@@ -152,7 +152,7 @@ class SparseMatrix(Explicit):
 
     def definite_pivots(self, vectors: Array, budget: Budget) -> tuple[Array, Array]:
         """For a real symmetric matrix, and keeping no factor: each unknown's pivot, and each zᵀA⁻¹z."""
-        budget.require_factorization(self.factorization_cost().memory)
+        budget.require_factorization(self.factorization_cost())
         assert self.fronts
         pivots, forms = multifrontal.pivots_and_forms(self.entries, self.fronts, vectors, budget)
         return pivots[self.fronts.place], forms
@@ -160,14 +160,14 @@ class SparseMatrix(Explicit):
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
         fronts, words = self.fronts, self.dtype.itemsize // 8
         if fronts is None:
-            budget.require_factorization(math.inf)
+            budget.require_factorization(UNAFFORDABLE)
             return
         on_diagonal = self.definite_sign or self._has_strong_diagonal
         if on_diagonal:
             symmetric = not (self.entries != self.entries.T).nnz if self.is_complex else self.is_hermitian
-            budget.require_factorization(fronts.cost(2 - symmetric, words).memory)
+            budget.require_factorization(fronts.cost(2 - symmetric, words))
             yield multifrontal.factorize(self.entries, fronts, symmetric, budget)
-        budget.require_factorization(pivoting.cost(fronts, words).memory)
+        budget.require_factorization(pivoting.cost(fronts, words))
         if on_diagonal:
             yield pivoting.near_diagonal(self.entries, fronts.order)
             budget.check_time()

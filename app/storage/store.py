@@ -5,10 +5,13 @@ Released folders must stay readable, so a change to this layout needs a new `FOR
 
 import hashlib
 import json
+import math
 import os
 import re
+import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -17,15 +20,20 @@ from typing import BinaryIO
 
 import numpy as np
 import scipy.sparse as sp
+from pydantic import computed_field
 
 from app.errors import ProblemError, quoted
 from app.matrices.loaded import Loaded, ReadingOptions, TableInfo, listing
 from app.model import Output
 from app.settings import Settings
+from app.storage.blobs import blobs_of, bucket_of
 from app.storage.formats import read_file
 from app.storage.formats.base import Arrays, Limits
 
 FORMAT_VERSION = 1
+ID = re.compile(r"[0-9a-f]{32}")
+_LEAST_BYTES = 2**14
+_JUST_USED_SECONDS = 2
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 
@@ -40,6 +48,11 @@ class StoredArray(Output):
     table: TableInfo | None = None
     """For a text table, its columns."""
 
+    @property
+    def bytes(self) -> int:
+        entry = 16 if self.complex else 8
+        return (entry + 4) * self.nnz + 4 * self.shape[0] if self.sparse else entry * math.prod(self.shape)
+
 
 class StoredMatrix(Output):
     id: str
@@ -53,24 +66,33 @@ class StoredMatrix(Output):
     created_at: datetime
     arrays: list[StoredArray]
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def bytes(self) -> int:
+        """What it counts against the quota."""
+        return _LEAST_BYTES + sum(array.bytes for array in self.arrays)
+
 
 class MatrixStore:
-    """One owner's uploads."""
+    """One owner's uploads. With object storage, the folder is a cache of the same files."""
 
     def __init__(self, settings: Settings, owner: str) -> None:
-        self._owner, self._scratch = owner, settings.scratch_dir
-        self._root = settings.data_dir / "matrices" / owner
+        self._settings, self._owner, self._scratch = settings, owner, settings.scratch_dir
+        self._bucket, self._blobs = bucket_of(settings), blobs_of(settings)
+        self._root = settings.data_dir / ("cache" if self._bucket else "matrices") / owner
 
-    def add(self, path: Path, options: ReadingOptions, limits: Limits) -> StoredMatrix:
+    def add(self, path: Path, options: ReadingOptions, limits: Limits, room: int) -> str:
+        """Return the id."""
         with path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         identity = json.dumps([self._owner, content, options.model_dump(exclude_none=True)], sort_keys=True)
         matrix_id = hashlib.sha256(identity.encode()).hexdigest()[:32]
-        if not (self._root / matrix_id).exists():
-            self._write(matrix_id, options.filename, *read_file(path, options, limits))
-        return self.record(matrix_id)
+        with suppress(ProblemError):
+            return self.record(matrix_id).id
+        self._write(matrix_id, options.filename, *read_file(path, options, limits), room)
+        return matrix_id
 
-    def _write(self, matrix_id: str, filename: str | None, file_format: str, arrays: Arrays) -> None:
+    def _write(self, matrix_id: str, filename: str | None, file_format: str, arrays: Arrays, room: int) -> None:
         described = [_describe(name, loaded) for name, loaded in arrays.items()]
         only = described[0] if len(described) == 1 else None
         record = StoredMatrix(
@@ -82,10 +104,9 @@ class MatrixStore:
             created_at=datetime.now(UTC),
             arrays=described,
         )
-        self._root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            draft = Path(scratch, matrix_id)
-            draft.mkdir()
+        if record.bytes > room:
+            raise over_quota(record.bytes, room)
+        with self._draft(matrix_id) as draft:
             for index, entries in enumerate(loaded.entries for loaded in arrays.values()):
                 parts = (
                     {part: getattr(entries, part) for part in _SPARSE_PARTS}
@@ -96,8 +117,25 @@ class MatrixStore:
                     with _durable(draft / f"{index}.{part}.npy") as file:
                         np.save(file, array, allow_pickle=False)
             with _durable(draft / "record.json") as file:
-                file.write(json.dumps({"format_version": FORMAT_VERSION, **record.model_dump(mode="json")}).encode())
+                file.write(
+                    json.dumps(
+                        {"format_version": FORMAT_VERSION, **record.model_dump(mode="json", exclude={"bytes"})}
+                    ).encode()
+                )
             _sync(draft)
+            # The record goes last, because it is what says that the upload exists.
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == "record.json") if self._bucket else ():
+                self._blobs.take(self._key(matrix_id, path.name), path)
+
+    @contextmanager
+    def _draft(self, matrix_id: str) -> Iterator[Path]:
+        """A folder that takes its place all at once."""
+        self._root.mkdir(parents=True, exist_ok=True)
+        if self._bucket:
+            _trim(self._root.parent, self._settings.cache_bytes)
+        with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
+            (draft := Path(scratch, matrix_id)).mkdir()
+            yield draft
             try:
                 draft.rename(self._root / matrix_id)
             except OSError:
@@ -106,21 +144,20 @@ class MatrixStore:
                     raise
         _sync(self._root)
 
-    def record(self, matrix_id: str) -> StoredMatrix:
-        with self._folder(matrix_id) as folder:
-            return StoredMatrix.model_validate_json((folder / "record.json").read_bytes())
+    def _key(self, matrix_id: str, name: str = "") -> str:
+        return f"matrices/{self._owner}/{matrix_id}/{name}"
 
-    def records(self) -> list[StoredMatrix]:
-        found = []
-        for folder in self._root.glob("*"):
-            # It may be deleted while the list is made.
-            with suppress(ProblemError):
-                found.append(self.record(folder.name))
-        return sorted(found, key=lambda record: record.created_at, reverse=True)
+    def record(self, matrix_id: str) -> StoredMatrix:
+        with suppress(FileNotFoundError):
+            if ID.fullmatch(matrix_id):
+                return StoredMatrix.model_validate_json(self._blobs.read(self._key(matrix_id, "record.json")))
+        raise no_such_matrix(matrix_id)
 
     def delete(self, matrix_id: str) -> None:
-        with self._folder(matrix_id) as folder, tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-            shutil.move(folder, scratch)
+        if self._bucket:
+            for key in (self._key(matrix_id, "record.json"), *self._bucket.keys(self._key(matrix_id))):
+                self._bucket.delete(key)
+        _remove(self._root / matrix_id)
 
     def load(self, matrix_id: str, name: str | None) -> Loaded:
         """Memory-mapped, so that workers share one copy."""
@@ -138,15 +175,44 @@ class MatrixStore:
 
     @contextmanager
     def _folder(self, matrix_id: str) -> Iterator[Path]:
-        missing = ProblemError(
-            "not_found", f"No stored matrix has the id {quoted(matrix_id)}; upload it to /v1/matrices."
-        )
-        if not re.fullmatch(r"[0-9a-f]{32}", matrix_id):
-            raise missing
+        folder = self._root / matrix_id
         try:
-            yield self._root / matrix_id
+            if self._bucket and not folder.exists():
+                with self._draft(matrix_id) as draft:
+                    for key in self._bucket.keys(self._key(matrix_id)):
+                        self._bucket.download(key, draft / Path(key).name)
+            if self._bucket:
+                os.utime(folder)
+            yield folder
         except FileNotFoundError:
-            raise missing from None
+            raise no_such_matrix(matrix_id) from None
+
+
+def no_such_matrix(matrix_id: str) -> ProblemError:
+    return ProblemError("not_found", f"No stored matrix has the id {quoted(matrix_id)}; upload it to /v1/matrices.")
+
+
+def over_quota(size: int, room: int) -> ProblemError:
+    return ProblemError(
+        "quota_exceeded",
+        f"This upload takes {size} bytes, and this key has {max(room, 0)} left (DETSERVE_STORAGE_QUOTA_BYTES). "
+        "Delete a stored matrix.",
+    )
+
+
+def _remove(folder: Path) -> None:
+    """Renamed first, so that no reader finds half of it. That takes no space, and so works on a full disk."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(folder.parents[2] / "scratch" / secrets.token_hex(16)))
+
+
+def _trim(cache: Path, capacity: int) -> None:
+    """Drop the least recently used. A job that has mapped one keeps it."""
+    with suppress(FileNotFoundError):
+        for folder in sorted(cache.glob("*/*"), key=lambda folder: -folder.stat().st_mtime):
+            capacity -= sum(file.stat().st_size for file in folder.iterdir())
+            if capacity < 0 and time.time() - folder.stat().st_mtime > _JUST_USED_SECONDS:
+                _remove(folder)
 
 
 def choose(names: list[str | None], name: str | None) -> int:

@@ -56,7 +56,7 @@ def test_each_key_sees_only_its_own():
         server.headers["Authorization"] = "Bearer second"
         for response in (server.get(job), server.submit(stored), server.delete(f"/v1/matrices/{stored['id']}")):
             assert_problem(response, 404, "not_found")
-        assert server.get("/v1/matrices").json() == {"items": []}
+        assert server.get("/v1/matrices").json() == {"items": [], "next_cursor": None}
         assert server.upload(np.eye(2)) != stored
 
 

@@ -3,17 +3,22 @@ import io
 import subprocess
 
 import numpy as np
+import psutil
 import pytest
 import scipy.io
 
+from app.machine import usable_cores, usable_memory
+from app.settings import Settings
 from tests.support.problems import assert_problem
-from tests.support.server import COMMAND, environment, running_server, wait_until
+from tests.support.server import COMMAND, ENDLESS, environment, file_of, running_server, wait_until
 
 
 @pytest.fixture(scope="module")
 def server():
     limits = {"max_json_bytes": 100_000, "max_upload_bytes": 100_000, "max_decompressed_bytes": 200_000}
-    with running_server(workers=1, max_queued=1, job_memory_bytes=2**26, finished_job_bytes=10_000, **limits) as server:
+    with running_server(
+        workers=1, max_queued=1, job_memory_bytes=2**26, storage_quota_bytes=200_000, **limits
+    ) as server:
         yield server
 
 
@@ -43,17 +48,59 @@ def test_claimed_sizes_are_refused_before_allocating(server):
 
 
 def test_a_full_queue_says_when_to_retry(server):
-    slow = {"method": "slq", "atol": 1e-9, "max_seconds": 1, "headers": {"Prefer": "respond-async"}}
-    matrix = {"kind": "gallery", "name": "wishart", "n": 50}
-    responses = [server.submit(matrix, **slow) for _ in range(3)]
-    assert_problem(responses[2], 429, "overloaded")
-    assert int(responses[2].headers["retry-after"]) > 0
-    assert server.get(responses[1].headers["location"], headers={"Prefer": "wait=60"}).json()["status"] == "succeeded"
+    running, waiting = server.start_endless(), server.start(**ENDLESS)
+    for refused in (server.submit([[1]]), server.post("/v1/matrices", content=b"1")):
+        assert_problem(refused, 429, "overloaded")
+        assert int(refused.headers["retry-after"]) > 0
+    for path in (running, waiting):
+        server.delete(path)
+    assert server.result([[1]])["sign"] == 1
 
 
-def test_the_oldest_finished_jobs_make_room(server):
-    locations = [server.submit([[1]]).headers["location"] for _ in range(12)]
-    assert [server.get(location).status_code for location in (locations[0], locations[-1])] == [404, 200]
+def test_the_quota_refuses_new_uploads_and_drops_none(server):
+    first, second = (server.upload(scale * np.eye(100)) for scale in (1, 2))
+    assert_problem(server.post("/v1/matrices", content=file_of(3 * np.eye(100))), 413, "quota_exceeded", "Delete")
+    assert server.upload(np.eye(100)) == first
+    limits, items = server.get("/v1/limits").json(), server.get("/v1/matrices").json()["items"]
+    assert (
+        160_000 < limits["storage_used_bytes"] == sum(item["bytes"] for item in items) <= limits["storage_quota_bytes"]
+    )
+    assert len(list(server.data_dir.glob("matrices/*/*"))) == 2
+    server.delete(f"/v1/matrices/{second['id']}")
+    assert server.result(server.upload(3 * np.eye(100)))["log_abs_det"] == pytest.approx(100 * np.log(3))
+
+
+def test_every_limit_among_the_settings_is_listed(server):
+    limits = server.get("/v1/limits").json()
+    assert {name for name in Settings.model_fields if name.startswith("max_")} < set(limits)
+    assert (limits["max_json_bytes"], limits["max_queued"], limits["job_memory_bytes"]) == (100_000, 1, 2**26)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "proc/self/cgroup": "0::/pod/box",
+            "pod/memory.max": "1048576",
+            "pod/box/memory.max": "max",
+            "pod/box/cpu.max": "50000 100000",
+        },
+        {
+            "proc/self/cgroup": "4:memory:/docker/a\n3:cpu,cpuacct:/docker/a",
+            "memory/memory.limit_in_bytes": "1048576",
+            "cpu/cpu.cfs_quota_us": "100000",
+            "cpu/cpu.cfs_period_us": "100000",
+        },
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_a_containers_limits_are_respected(tmp_path, files):
+    assert usable_memory(tmp_path) == psutil.virtual_memory().total
+    for name, text in files.items():
+        path = tmp_path / (name if name.startswith("proc") else f"sys/fs/cgroup/{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    assert (usable_memory(tmp_path), usable_cores(tmp_path)) == (2**20, 1)
 
 
 def test_a_bad_setting_is_named(tmp_path):

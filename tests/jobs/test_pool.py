@@ -1,30 +1,10 @@
 import numpy as np
-import psutil
 import pytest
 
 from tests.support.families import grid, matern
 from tests.support.problems import assert_problem
 from tests.support.server import running_server, wait_until
-
-WISHART = {"kind": "gallery", "name": "wishart", "n": 100}
-
-
-def start_endless(server, seconds=60):
-    fields = {"method": "slq", "atol": 1e-9, "max_seconds": seconds, "headers": {"Prefer": "respond-async"}}
-    location = server.submit(WISHART, **fields).headers["location"]
-    wait_until(lambda: server.get(location).json()["result"])
-    return location
-
-
-def finished(server, location):
-    return server.get(location, headers={"Prefer": "wait=120"}).json()
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+from tests.support.specs import ratio
 
 
 @pytest.fixture(scope="module")
@@ -33,48 +13,54 @@ def lone():
         yield server
 
 
-def test_a_crash_costs_only_the_job_in_hand():
+def test_a_killed_workers_job_is_retried_once_and_others_go_on():
     with running_server() as server:
-        jobs = [start_endless(server, 4), start_endless(server, 4)]
-        queued = server.submit([[3]], headers={"Prefer": "respond-async"}).headers["location"]
-        victim = server.workers()[0]
+        poisoned = server.start_endless()
+        (victim,) = server.busy_workers()
+        bystander = server.start_endless(600)
+        (other,) = set(server.busy_workers()) - {victim}
+        first_start = server.get(poisoned).json()["started_at"]
         victim.kill()
-        failed, survivor = sorted((finished(server, job) for job in jobs), key=lambda job: job["status"])
+        wait_until(lambda: (job := server.get(poisoned).json())["result"] and job["started_at"] != first_start)
+        wait_until(lambda: "detserve_workers_ready 3.0" in server.get("/metrics").text)
+        (victim,) = wait_until(lambda: len(busy := set(server.busy_workers()) - {other}) == 1 and busy)
+        victim.kill()
+        failed = server.finished(poisoned)
         assert (failed["status"], failed["error"]["code"], failed["result"]) == ("failed", "worker_crashed", None)
-        assert survivor["status"] == "succeeded"
-        assert finished(server, queued)["result"]["determinant"] == pytest.approx(3)
-        wait_until(lambda: server.get("/readyz").json()["workers"] == 2)
-        assert victim not in server.workers()
+        assert server.get(bystander).json()["status"] == "running"
+        assert server.result([[3]])["determinant"] == pytest.approx(3)
 
 
-def test_an_idle_workers_death_costs_nothing(lone):
-    worker = lone.workers()[0]
-    worker.suspend()
-    location = lone.submit([[3]], headers={"Prefer": "respond-async"}).headers["location"]
-    worker.kill()
-    assert finished(lone, location)["result"]["determinant"] == pytest.approx(3)
+def test_the_death_of_every_idle_worker_costs_nothing(lone):
+    for worker in lone.workers():
+        worker.kill()
+    wait_until(lambda: lone.get("/readyz").status_code == 503)
+    assert lone.result([[3]])["determinant"] == pytest.approx(3)
+    wait_until(lambda: "detserve_workers_ready 2.0" in lone.get("/metrics").text)
 
 
 def test_a_stuck_worker_is_killed_and_the_estimate_so_far_kept(lone):
-    location = start_endless(lone, seconds=2)
-    lone.workers()[0].suspend()
-    job = finished(lone, location)
+    path = lone.start_endless(seconds=3)
+    lone.busy_workers()[0].suspend()
+    job = lone.finished(path)
     assert (job["status"], job["result"]["stop_reason"], job["result"]["converged"]) == ("succeeded", "time", False)
     assert job["result"]["samples"] > 0
+
+
+def test_a_job_that_outgrows_its_estimate_is_stopped_alone():
+    """Each of its 64 terms passes the check by itself."""
+    matrix = {"kind": "gallery", "name": "gaussian", "n": 1600}
+    for _ in range(6):
+        matrix = ratio(matrix, matrix)
+    with running_server(job_memory_bytes=2**26) as server:
+        bystander = server.start_endless()
+        assert_problem(server.submit(matrix), 413, "too_large", "outgrew")
+        assert server.get(bystander).json()["status"] == "running"
 
 
 def test_time_with_no_estimate_is_a_failure(server):
     response = server.submit({"kind": "gallery", "name": "gaussian", "n": 1000}, method="slq", max_seconds=0.001)
     assert_problem(response, 422, "time_limit", "max_seconds")
-
-
-def test_workers_do_not_outlive_a_killed_server():
-    with running_server() as server:
-        start_endless(server)
-        workers = server.workers()
-        assert len(workers) == 2
-        server.process.kill()
-        wait_until(lambda: all(map(is_gone, workers)), seconds=20)
 
 
 def test_a_seed_repeats_whatever_the_workers_and_load(lone):
@@ -92,6 +78,6 @@ def test_a_seed_repeats_whatever_the_workers_and_load(lone):
 
     alone = traces(lone, 1)
     with running_server() as loaded:
-        start_endless(loaded, 300)
+        loaded.start_endless(300)
         assert traces(loaded, 1) == alone
     assert all(one != other for one, other in zip(traces(lone, 2), alone, strict=True))

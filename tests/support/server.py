@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -17,6 +17,7 @@ import scipy.sparse as sp
 
 COMMAND = Path(sys.executable).with_name("detserve")
 PATIENT = {"Prefer": "wait=600"}
+ENDLESS = {"matrix": {"kind": "gallery", "name": "wishart", "n": 100}, "method": "slq", "atol": 1e-9}
 
 
 def file_of(array):
@@ -41,12 +42,37 @@ def inline(matrix):
 
 
 class Server(httpx.Client):
-    def __init__(self, process, port, data_dir):
+    def __init__(self, process, port, data_dir, log):
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=700, trust_env=False)
-        self.process, self.data_dir = process, data_dir
+        self.process, self.data_dir, self.log = process, data_dir, log
+
+    def stop(self):
+        self.close()
+        self.process.terminate()
+        self.process.wait()
+        with self.log.open() as lines:
+            sys.stderr.writelines(line for line in lines if '"level": "info"' not in line)
 
     def workers(self):
         return psutil.Process(self.process.pid).children()
+
+    def busy_workers(self):
+        return using_processor(self.workers())
+
+    def start(self, matrix, headers=None, **fields):
+        """Make a job without waiting, and return its path."""
+        response = self.submit(matrix, headers={"Prefer": "respond-async"} | (headers or {}), **fields)
+        assert response.status_code == 202, response.text
+        return response.headers["location"]
+
+    def start_endless(self, seconds=60, headers=None):
+        """Return once it has an estimate."""
+        path = self.start(**ENDLESS, max_seconds=seconds, headers=headers)
+        wait_until(lambda: self.get(path, headers=headers).json()["result"])
+        return path
+
+    def finished(self, path, headers=None):
+        return self.get(path, headers=PATIENT | (headers or {})).json()
 
     def upload(self, content, **options):
         """Store bytes or an array, and return the `stored` matrix that stands for it."""
@@ -85,28 +111,35 @@ def free_port():
 
 def environment(data_dir, **settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("DETSERVE_")}
-    chosen = {"data_dir": data_dir, "workers": 2} | settings
+    chosen = {"data_dir": data_dir, "workers": 2, "drain_seconds": 0} | settings
     return inherited | {f"DETSERVE_{name.upper()}": str(value) for name, value in chosen.items()}
 
 
-@contextmanager
-def running_server(data_dir=None, host="127.0.0.1", command=COMMAND, **settings):
-    with tempfile.TemporaryDirectory() as folder:
-        port = free_port()
-        data_dir = Path(data_dir or Path(folder, "data"))
+def start_server(folder, data_dir, port, host="127.0.0.1", command=COMMAND, **settings):
+    """Ready on return. It logs to a file in `folder`."""
+    log = Path(folder, f"{port}.log")
+    with log.open("a") as file:
+        arguments = [command, "serve", "--host", host, "--port", str(port)]
         process = subprocess.Popen(
-            [command, "serve", "--host", host, "--port", str(port)],
-            env=environment(data_dir, **settings),
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
+            arguments, env=environment(data_dir, **settings), cwd=folder, stdout=file, stderr=file
         )
+    server = Server(process, port, Path(data_dir), log)
+    try:
+        wait_until(lambda: _is_ready(server))
+    except BaseException:
+        server.stop()
+        raise
+    return server
+
+
+@contextmanager
+def running_server(data_dir=None, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        server = start_server(folder, data_dir or Path(folder, "data"), free_port(), **options)
         try:
-            with Server(process, port, data_dir) as server:
-                wait_until(lambda: _is_ready(server))
-                yield server
+            yield server
         finally:
-            process.terminate()
-            process.wait()
+            server.stop()
 
 
 def _is_ready(server):
@@ -115,3 +148,21 @@ def _is_ready(server):
         return server.get("/readyz").status_code == 200
     except httpx.TransportError:
         return False
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def using_processor(processes, least=0.02):
+    def used(process):
+        with suppress(psutil.NoSuchProcess):
+            return sum(process.cpu_times()[:2])
+        return 0
+
+    before = list(map(used, processes))
+    time.sleep(0.3)
+    return [process for process, earlier in zip(processes, before, strict=True) if used(process) > earlier + least]

@@ -87,11 +87,14 @@ def _may_beat(seconds: float, matrices: list[Matrix], setting: Setting) -> bool:
 
 
 def _least_depth(matrix: Matrix, setting: Setting) -> float:
-    """Gauss's rule for the log errs by about n/depth² until the depth resolves the least eigenvalue."""
+    """Gauss's rule for the log errs by about n/depth² until the depth resolves the least eigenvalue.
+
+    A preconditioner may halve that work.
+    """
     if not (matrix.graph() and matrix.definite_sign):
         return _SHALLOWEST
     reach = math.sqrt(matrix.n / max(float(setting.goal.tolerance(matrix.n)), 1e-100))
-    return max(min(math.sqrt(condition_bound(matrix)), reach, 200) / 2, _SHALLOWEST)
+    return max(min(math.sqrt(condition_bound(matrix)), reach, 200) / 4, _SHALLOWEST)
 
 
 def _signed_sampler(quotient: Quotient, setting: Setting, rival_seconds: float) -> _Candidate | None:

@@ -79,7 +79,11 @@ class Search(Generic[Made]):
         race = _Race(self)
         while waiting:
             trial, price = waiting.pop(0)
-            if race.would_gain_by(trial, price) and (form := trial.build()):
+            if not race.would_gain_by(trial, price):
+                continue
+            setting.budget.overseer.expect(trial.cost.seconds)
+            setting.budget.overseer.reserve(trial.cost.memory)
+            if form := trial.build():
                 stronger = [price for each, price in waiting if each.name != "jacobi"]
                 race.enter(form, _WORTH * stronger[0] if stronger else race.seconds)
         return race.finish()

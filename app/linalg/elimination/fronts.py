@@ -80,7 +80,7 @@ class Fronts:
 
 def guess_seconds(n: int, separator: int) -> float:
     """For a mesh, the work is some 25 times the cube of the separator that halves it."""
-    return n * _FRONT_SECONDS / 2 + min(25.0 * separator**3, n**3 / 3) * _FLOP_SECONDS
+    return n * _FRONT_SECONDS + min(25.0 * separator**3, n**3 / 3) * _FLOP_SECONDS
 
 
 def plan_fronts(starts: Array, indices: Array) -> Fronts | None:

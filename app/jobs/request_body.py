@@ -1,0 +1,44 @@
+"""What the server learns of a request without running it."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from app.estimation.determinants import DeterminantRequest
+from app.estimation.request import JobRequest
+
+_QUOTED_ID = re.compile(rb'"([0-9a-f]{32})"')
+_CHUNK, _OVERLAP = 2**19, 34
+
+
+def is_small(request: JobRequest) -> bool:
+    """For one with a short body, whether it is sure to be quick."""
+    if not isinstance(request, DeterminantRequest):
+        return False
+    return request.matrix.kind == "dense" and request.method.name in ("auto", "exact")
+
+
+def named_uploads(body: bytes | Path) -> str:
+    """Every string that could be an upload's id."""
+    ids, tail = set(), b""
+    for chunk in _chunks(body):
+        if b'"' in chunk:
+            ids.update(_QUOTED_ID.findall(tail + chunk))
+        tail = chunk[-_OVERLAP:]
+    return b" ".join(ids).decode()
+
+
+def fingerprint(body: bytes | Path) -> str:
+    digest = hashlib.sha256()
+    for chunk in _chunks(body):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _chunks(body: bytes | Path) -> Iterator[bytes]:
+    if isinstance(body, bytes):
+        yield body
+    else:
+        with body.open("rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from tests.support.problems import assert_problem
+from tests.support.server import ENDLESS, running_server, wait_until
+
+ALICE, BOB = ({"Authorization": f"Bearer {key}"} for key in ("first-key-0123456789", "second-key-0123456789"))
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with running_server(workers=1, max_queued=20, api_keys="first-key-0123456789,second-key-0123456789") as server:
+        yield server
+
+
+def clear(server):
+    for key in (ALICE, BOB):
+        for job in server.get("/v1/jobs", headers=key).json()["items"]:
+            server.delete(f"/v1/jobs/{job['id']}", headers=key)
+
+
+def test_small_jobs_and_uploads_pass_long_ones(shared):
+    shared.headers.update(ALICE)
+    long = [shared.start_endless(600)] + [shared.start(**ENDLESS) for _ in range(10)]
+    assert shared.result([[2]])["determinant"] == 2
+    assert shared.result(shared.upload(2 * np.eye(200)))["log_abs_det"] == pytest.approx(200 * np.log(2))
+    assert [shared.get(path).json()["status"] for path in long] == ["running"] + ["queued"] * 10
+    clear(shared)
+
+
+def test_one_key_fills_neither_anothers_queue_nor_its_turn(shared):
+    running = shared.start_endless(600, ALICE)
+    backlog = [shared.start(**ENDLESS, headers=ALICE) for _ in range(20)]
+    assert_problem(shared.submit([[1]], headers=ALICE), 429, "overloaded")
+    late = shared.start(**ENDLESS, headers=BOB)
+    for finishing in (running, backlog[0]):
+        shared.post(f"{finishing}/cancel", headers=ALICE)
+    wait_until(lambda: shared.get(late, headers=BOB).json()["status"] == "running")
+    assert not shared.get("/v1/jobs?status=running", headers=ALICE).json()["items"]
+    clear(shared)
+
+
+def test_no_route_shows_or_changes_anothers_job(shared):
+    key = {"Idempotency-Key": "same"}
+    path = shared.start(**ENDLESS, headers=ALICE | key)
+    for finished in (False, True):
+        for method, suffix in (("GET", ""), ("GET", "/events"), ("POST", "/cancel"), ("DELETE", "")):
+            assert_problem(shared.request(method, path + suffix, headers=BOB), 404, "not_found")
+        assert shared.get("/v1/jobs", headers=BOB).json()["items"] == []
+        assert (shared.get(path, headers=ALICE).json()["status"] == "cancelled") == finished
+        shared.post(f"{path}/cancel", headers=ALICE)
+    assert shared.submit([[1]], headers=BOB | key).headers["location"] != path
+    clear(shared)
+
+
+def test_jobs_that_do_not_fit_together_take_turns():
+    """Each reserves 96 MB. The first keeps its share for as long as it samples."""
+    large = {"kind": "gallery", "name": "contraction", "n": 2000}
+    with running_server(memory_bytes=150 * 10**6) as server:
+        first = server.start(large, method="power_series", atol=1e-7)
+        wait_until(lambda: server.get(first).json()["result"])
+        second = server.start(large, method="exact")
+        assert server.result([[2]])["determinant"] == 2
+        assert server.get(second, headers={"Prefer": "wait=2"}).json()["status"] == "queued"
+        server.post(f"{first}/cancel")
+        assert server.finished(second)["status"] == "succeeded"
