@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The folder that holds workloads.py, cases.json and corpus/, for the checks that use them.
 SHARED ?= ../shared
+WITH_S3 := PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH"
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: serve test lint openapi check-install check-corpus bench bench-width calibration figures
+.PHONY: serve test test-scale lint openapi check-install check-corpus bench bench-width bench-operating calibration figures
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,6 +23,16 @@ serve: .venv/.runtime
 
 test: .venv/.dev
 	$(BIN)/pytest -q $(ARGS)
+
+.venv/seaweedfs: | .venv/.runtime
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs
+
+# These two start PostgreSQL, which must be installed, and an S3 server and a Dask cluster.
+test-scale: .venv/.dev .venv/seaweedfs
+	$(WITH_S3) $(BIN)/pytest -q tests/scale $(ARGS)
+
+bench-operating: .venv/.dev .venv/seaweedfs
+	$(WITH_S3) $(TIMED) -m benchmarks.operating
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from statistics import median
 
@@ -16,12 +16,6 @@ from tests.support.load import hammer
 from tests.support.server import free_port, running_server, wait_until
 
 JSON = {"Content-Type": "application/json"}
-ENDLESS = {
-    "matrix": {"kind": "gallery", "name": "wishart", "n": 1500},
-    "method": "slq",
-    "atol": 1e-6,
-    "max_seconds": 12,
-}
 
 
 @contextmanager
@@ -56,21 +50,25 @@ def ingest_and_rate(client):
     return median(seconds for seconds, _ in runs), statuses[200] / 5
 
 
+def send_large_bodies(port):
+    body = body_of(2200)[0]
+    for _ in range(12):
+        address = f"http://127.0.0.1:{port}/v1/determinants"
+        httpx.post(address, content=body, headers={"Prefer": "respond-async"}, trust_env=False).raise_for_status()
+
+
 def health_under_load(server):
-    """The 99th percentile, with every worker busy and 100 MB bodies arriving; then the wait of a small job."""
-    body, times = body_of(2200)[0], []
-    for _ in server.workers():
-        server.post("/v1/determinants", json=ENDLESS, headers={"Prefer": "respond-async"})
-    with httpx.Client(base_url=server.base_url, trust_env=False) as prober, ThreadPoolExecutor(1) as sender:
-        wait_until(lambda: prober.get("/healthz"))
-        time.sleep(1)
-        small = timed(server.result, [[2.0]])[0]
-        headers = {"Prefer": "respond-async"}
-        sent = [sender.submit(server.post, "/v1/determinants", content=body, headers=headers) for _ in range(12)]
-        while not sent[-1].done() or len(times) < 300:
-            times.append(timed(prober.get, "/healthz")[0])
+    """With every worker busy: the wait of a small job, and the 99th percentile while 100 MB bodies arrive."""
+    for _ in range(2):
+        server.start_endless()
+    small, times = timed(server.result, [[2.0]])[0], []
+    with ProcessPoolExecutor(1) as sender:
+        sent = sender.submit(send_large_bodies, server.base_url.port)
+        wait_until(lambda: any(server.data_dir.glob("scratch/*")) or sent.done())
+        while not sent.done():
+            times.append(timed(server.get, "/healthz")[0])
             time.sleep(0.002)
-    assert all(each.result().status_code == 202 for each in sent)
+    sent.result()
     return float(np.quantile(times, 0.99)), small
 
 

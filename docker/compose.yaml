@@ -9,6 +9,7 @@ services:
       - DETSERVE_WORKERS
     volumes:
       - data:/data
+    stop_grace_period: 15s
     restart: unless-stopped
 
 volumes:

@@ -18,6 +18,7 @@ from app.jobs.record import Status
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=DOCUMENTED)
 
 _KEEP_ALIVE_SECONDS = 15
+_EVENT = {"type": "object", "properties": {"event": {"enum": ["progress", "done"]}, "data": {"type": "string"}}}
 
 
 class JobQuery(Paging):
@@ -66,7 +67,7 @@ async def delete_job(id: str, request: Request) -> None:
     responses={
         200: {
             "description": "Each event's data is the job.",
-            "content": {"text/event-stream": {"schema": {"type": "string"}}},
+            "content": {"text/event-stream": {"schema": _EVENT}},
         }
     },
 )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from distributed import Client, KilledWorker
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError, FutureCancelledError
 
 from app.errors import ProblemError
 from app.jobs import remote
@@ -38,9 +38,10 @@ class Cluster:
                     self._client.subscribe_topic(self._topic, self._on_event)
                     session = self._client.scheduler_comm
                     while self._client.scheduler_comm is session:
-                        self.slots = sum((await self._client.nthreads()).values())
+                        self.slots = sum((await asyncio.wait_for(self._client.nthreads(), 5)).values())
                         self._changed()
                         await asyncio.sleep(_POLL_SECONDS)
+                    self.slots = 0
             except Exception as error:
                 logger.warning("The Dask scheduler cannot be reached: %s", error)
             self.slots = 0
@@ -54,7 +55,7 @@ class Cluster:
             ending: Ending = await future
         except KilledWorker:
             return ProblemError("worker_crashed", "Several workers died running this job, perhaps for lack of memory.")
-        except (FutureCancelledError, OSError, RuntimeError):
+        except (ClosedClientError, FutureCancelledError, OSError, RuntimeError):
             await asyncio.sleep(_POLL_SECONDS)
             return Deferred()
         except Exception:

@@ -15,6 +15,7 @@ from app.jobs.record import Job, no_such_job
 from app.jobs.request_body import fingerprint, is_small, named_uploads
 from app.jobs.scheduler import Scheduler
 from app.jobs.tasks import parse_request
+from app.jobs.ticket import LARGEST_BRIEF_BYTES
 from app.settings import Settings
 from app.storage.database import Database
 
@@ -50,6 +51,7 @@ class Desk:
             if earlier := await self._database.run(self.ledger.find_by_key, job):
                 return await self._repeat(job, earlier, seconds)
         self._scheduler.check_room(owner)
+        may_be_brief = isinstance(body, bytes) or body.stat().st_size <= LARGEST_BRIEF_BYTES
         if isinstance(body, Path):
             await asyncio.to_thread(self.ledger.blobs.take, job.body_key, body)
         if key is None:
@@ -58,7 +60,7 @@ class Desk:
             self._discard_body(job)
             return await self._repeat(job, first, seconds)
         if job.id not in self.held:
-            self.hold(HeldJob(job, self, may_be_brief=True, is_small=small))
+            self.hold(HeldJob(job, self, may_be_brief=may_be_brief, is_small=small))
         return await self.wait(job.id, owner, seconds)
 
     async def _repeat(self, job: Job, earlier: Job, seconds: float) -> Job:

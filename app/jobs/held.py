@@ -1,7 +1,6 @@
 """An unfinished job that this server knows: its ticket, which keeps the record up to date and wakes its watchers."""
 
 import asyncio
-import logging
 import time
 from typing import TYPE_CHECKING
 
@@ -15,13 +14,11 @@ from app.linalg.budget import out_of_time
 if TYPE_CHECKING:
     from app.jobs.desk import Desk
 
-logger = logging.getLogger("detserve.jobs")
-
 
 class HeldJob(Ticket):
     def __init__(self, job: Job, desk: "Desk", *, may_be_brief: bool, is_small: bool = False) -> None:
         task = Estimate(job.id, job.owner, job.kind, job.body_key if job.body is None else job.body)
-        super().__init__(task, may_be_brief=may_be_brief and job.body is not None, is_small=is_small)
+        super().__init__(task, may_be_brief=may_be_brief, is_small=is_small)
         self.job, self._desk, self.crashes = job, desk, job.crashes
         self.lost: ProblemError | None = None
         """Why the job could not be stored, and so was never accepted."""

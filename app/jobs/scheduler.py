@@ -5,7 +5,7 @@ brief try, so that a small job never waits for a long one.
 """
 
 import asyncio
-import logging
+import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,8 +15,6 @@ from app.jobs.pool import Pool
 from app.jobs.tasks import Estimate
 from app.jobs.ticket import Crashed, Ending, Executor, Ticket
 from app.settings import Settings
-
-logger = logging.getLogger("detserve.scheduler")
 
 _MOST_CRASHES = 2
 
@@ -29,6 +27,7 @@ class Scheduler:
         self.is_draining = False
         # The owner served longest ago comes first.
         self._waiting: dict[str, dict[Ticket, None]] = {}
+        self._last_tried: dict[str, float] = {}
         self._running: dict[Ticket, asyncio.Task[None]] = {}
 
     @property
@@ -47,7 +46,9 @@ class Scheduler:
             raise ProblemError("overloaded", "This key's queue is full (DETSERVE_MAX_QUEUED). Try again shortly.")
 
     def add(self, ticket: Ticket) -> None:
-        self._waiting.setdefault(ticket.task.owner, {})[ticket] = None
+        if ticket.task.owner not in self._waiting:
+            self._waiting = {ticket.task.owner: {}} | self._waiting
+        self._waiting[ticket.task.owner][ticket] = None
         self.dispatch()
 
     def remove(self, ticket: Ticket) -> None:
@@ -62,7 +63,8 @@ class Scheduler:
             if (ticket := regular or self._brief()) is None:
                 return
             ticket.is_brief, owner = regular is None, ticket.task.owner
-            self._waiting[owner] = self._waiting.pop(owner)
+            if regular:
+                self._waiting[owner] = self._waiting.pop(owner)
             del self._waiting[owner][ticket]
             self._running[ticket] = asyncio.create_task(self._attempt(ticket))
 
@@ -81,16 +83,17 @@ class Scheduler:
                         yield ticket
 
     def _brief(self) -> Ticket | None:
-        """The oldest that is plainly small or else the newest, which has been given no reason to wait."""
+        """The oldest that is plainly small or else the newest, so that a backlog of long jobs delays no one."""
         if any(ticket.is_brief for ticket in self._running):
             return None
-        for tickets in self._waiting.values():
-            untried = (ticket for ticket in tickets if ticket.may_be_brief and self._may_start(ticket))
+        for owner in sorted(self._waiting, key=lambda owner: self._last_tried.get(owner, -1)):
+            untried = (ticket for ticket in self._waiting[owner] if ticket.may_be_brief and self._may_start(ticket))
             chosen = None
             for chosen in untried:
                 if chosen.is_small:
                     break
             if chosen:
+                self._last_tried[owner] = time.monotonic()
                 return chosen
         return None
 

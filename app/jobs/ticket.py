@@ -9,6 +9,9 @@ from app.errors import ProblemError
 from app.jobs.messages import Deferred, Done
 from app.jobs.tasks import Task
 
+LARGEST_BRIEF_BYTES = 2**24
+"""A larger body or file could not even be read in a brief try."""
+
 _numbers = itertools.count()
 
 

@@ -15,7 +15,7 @@ _LONGEST_BETWEEN_SWEEPS = 60.0
 
 async def resume(desk: Desk, database: Database) -> None:
     for job in await database.run(desk.ledger.take_over):
-        desk.hold(HeldJob(job, desk, may_be_brief=True))
+        desk.hold(HeldJob(job, desk, may_be_brief=job.body is not None))
 
 
 async def share_queue(desk: Desk, database: Database) -> None:

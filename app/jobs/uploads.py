@@ -7,19 +7,17 @@ from app.errors import ProblemError
 from app.jobs.messages import Done
 from app.jobs.scheduler import Scheduler
 from app.jobs.tasks import Upload
-from app.jobs.ticket import Overdue, Ticket
+from app.jobs.ticket import LARGEST_BRIEF_BYTES, Overdue, Ticket
 from app.linalg.budget import out_of_time
 from app.matrices.loaded import ReadingOptions
 from app.settings import Settings
 from app.storage import catalogue
 from app.storage.database import Database
 
-_LARGEST_BRIEF_BYTES = 2**24
-
 
 class _Reading(Ticket):
     def __init__(self, task: Upload) -> None:
-        super().__init__(task, may_be_brief=task.path.stat().st_size <= _LARGEST_BRIEF_BYTES)
+        super().__init__(task, may_be_brief=task.path.stat().st_size <= LARGEST_BRIEF_BYTES)
         self.outcome: asyncio.Future[Done | ProblemError] = asyncio.Future()
 
     def finished(self, outcome: Done | ProblemError | Overdue) -> None:

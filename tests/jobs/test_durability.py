@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -102,3 +103,14 @@ def test_no_job_is_lost_or_wrong_while_workers_and_the_server_are_killed(tmp_pat
     outcome = fault_run(tmp_path, jobs=40, replicas=1)
     assert outcome.right == 40, outcome
     assert set(outcome.kills) == {"worker", "server"}
+
+
+def test_the_first_releases_database_opens(tmp_path):
+    """`database_0001.sql` must never be regenerated."""
+    with closing(sqlite3.connect(tmp_path / "detserve.sqlite")) as database:
+        database.executescript(Path(__file__).with_name("database_0001.sql").read_text())
+    with running_server(tmp_path, workers=1, job_retention_seconds=1e10) as server:
+        jobs = [server.finished(f"/v1/jobs/{job['id']}") for job in server.get("/v1/jobs").json()["items"]]
+        assert server.submit([[5]], headers={"Idempotency-Key": "kept"}).json() == jobs[2]
+    assert [job["status"] for job in jobs] == ["succeeded", "failed", "succeeded"]
+    assert (jobs[0]["result"]["determinant"], jobs[1]["error"]["code"]) == (pytest.approx(7), "not_square")

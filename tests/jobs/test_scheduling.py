@@ -23,6 +23,7 @@ def test_small_jobs_and_uploads_pass_long_ones(shared):
     shared.headers.update(ALICE)
     long = [shared.start_endless(600)] + [shared.start(**ENDLESS) for _ in range(10)]
     assert shared.result([[2]])["determinant"] == 2
+    assert shared.result(np.eye(100))["determinant"] == 1
     assert shared.result(shared.upload(2 * np.eye(200)))["log_abs_det"] == pytest.approx(200 * np.log(2))
     assert [shared.get(path).json()["status"] for path in long] == ["running"] + ["queued"] * 10
     clear(shared)
@@ -30,11 +31,11 @@ def test_small_jobs_and_uploads_pass_long_ones(shared):
 
 def test_one_key_fills_neither_anothers_queue_nor_its_turn(shared):
     running = shared.start_endless(600, ALICE)
-    backlog = [shared.start(**ENDLESS, headers=ALICE) for _ in range(20)]
+    for _ in range(20):
+        shared.start(**ENDLESS, headers=ALICE)
     assert_problem(shared.submit([[1]], headers=ALICE), 429, "overloaded")
     late = shared.start(**ENDLESS, headers=BOB)
-    for finishing in (running, backlog[0]):
-        shared.post(f"{finishing}/cancel", headers=ALICE)
+    shared.post(f"{running}/cancel", headers=ALICE)
     wait_until(lambda: shared.get(late, headers=BOB).json()["status"] == "running")
     assert not shared.get("/v1/jobs?status=running", headers=ALICE).json()["items"]
     clear(shared)

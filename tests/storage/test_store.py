@@ -36,7 +36,7 @@ def test_an_unknown_reading_option_is_refused(server):
 
 
 def test_uploads_outlast_a_restart_and_a_release(tmp_path):
-    """`format_1` was written by the first release and must never be regenerated."""
+    """`format_1` must never be regenerated."""
     shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "matrices" / "local")
     with running_server(tmp_path, workers=1) as server:
         server.upload(np.diag([3.0, 7]), filename="new.npy")

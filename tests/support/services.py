@@ -14,6 +14,7 @@ from unittest import mock
 import httpx
 import psycopg
 
+from app.storage.blobs import Bucket
 from tests.support.server import COMMAND, free_port, wait_until
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -85,18 +86,21 @@ def s3():
     ]
 
     def accepts_files():
-        with suppress(httpx.TransportError):
-            httpx.put(f"{endpoint}/detserve", trust_env=False)
-            return httpx.put(f"{endpoint}/detserve/probe", content=b"x" * 2000, trust_env=False).is_success
+        with suppress(httpx.TransportError, OSError):
+            # A bucket is a folder of the filer.
+            httpx.post(f"http://127.0.0.1:{ports['-filer.port']}/buckets/detserve/", trust_env=False)
+            Bucket("s3://detserve").write("probe", b"x" * 2000)
+            return True
 
-    variables = {"AWS_ENDPOINT": endpoint, "AWS_ALLOW_HTTP": "true", "AWS_SKIP_SIGNATURE": "true", "AWS_REGION": "none"}
+    variables = {"AWS_ENDPOINT": endpoint, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"}
+    variables |= {"AWS_ACCESS_KEY_ID": secrets.token_hex(8), "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16)}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     with (
         tempfile.TemporaryDirectory() as folder,
-        _process(["weed", "server", "-s3", f"-dir={folder}", *options], cwd=folder, env=inherited),
+        _process(["weed", "server", "-s3", f"-dir={folder}", *options], cwd=folder, env=inherited | variables),
         mock.patch.dict(os.environ, inherited | variables, clear=True),
     ):
-        wait_until(accepts_files)
+        wait_until(accepts_files, 60)
         yield lambda: f"s3://detserve/{secrets.token_hex(4)}"
 
 
