@@ -5,7 +5,7 @@ SHARED ?= ../shared
 WITH_S3 := PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH"
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: serve test test-scale lint openapi check-install check-corpus bench bench-width bench-operating calibration figures
+.PHONY: serve test test-scale test-browser lint clients check-clients check-image check-install check-corpus bench bench-width bench-operating calibration figures
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -39,10 +39,28 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/detserve schema | diff -u openapi/openapi.json - || { echo "Run 'make openapi'."; exit 1; }
+	$(BIN)/detserve schema | diff -u openapi/openapi.json - || { echo "Run 'make clients'."; exit 1; }
 
-openapi: .venv/.runtime
+openapi/typescript/node_modules: openapi/typescript/package.json
+	cd $(@D) && npm install --silent --no-audit --no-fund
+	touch $@
+
+clients: .venv/.dev openapi/typescript/node_modules
 	$(BIN)/detserve schema > openapi/openapi.json
+	PATH="$(CURDIR)/$(BIN):$$PATH" openapi/generate
+
+check-clients: clients
+	@test -z "$$(git status --porcelain openapi)" || { git status --short openapi; echo "Commit these."; exit 1; }
+	cd openapi/typescript && npm run --silent check
+	$(BIN)/python -m tests.check_typescript
+
+# Needs Chromium. Set SCREENSHOTS to a folder to keep pictures of the page.
+test-browser: .venv/.dev
+	$(BIN)/pytest -q tests/browser $(ARGS)
+
+# Needs root, buildah and debootstrap.
+check-image: .venv/.dev
+	$(BIN)/python -m tests.check_image
 
 check-install: .venv/.dev
 	$(BIN)/python -m tests.check_install

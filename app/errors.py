@@ -61,8 +61,11 @@ class Problem(Output):
     """An error, in the form of RFC 9457."""
 
     type: str = "about:blank"
+    """Always `about:blank`; see `code`."""
     title: str
+    """The HTTP status's phrase."""
     status: int
+    """The HTTP status."""
     code: Code
     """Stable, for programs."""
     detail: str

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.api import estimates, health, jobs, limits, matrices
+from app.api import estimates, health, jobs, limits, matrices, page
 from app.api.access import AccessRule
 from app.api.problems import install_handlers
 from app.api.schema import describe
@@ -37,7 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.add_middleware(AccessRule, keys=service.settings.api_keys)
     app.add_middleware(Observed, metrics=service.metrics)
     install_handlers(app)
-    for routes in (estimates, jobs, matrices, limits, health):
+    for routes in (estimates, jobs, matrices, limits, health, page):
         app.include_router(routes.router)
     describe(app)
     return app

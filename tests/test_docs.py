@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import shlex
@@ -12,6 +13,13 @@ def test_the_examples_run(server):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/examples.md").read_text(), re.DOTALL)
     assert len(blocks) == 6
     exec("\n".join(blocks).replace("http://127.0.0.1:8000", str(server.base_url).rstrip("/")), {})
+
+
+def test_the_clients_example_runs(server, monkeypatch):
+    monkeypatch.setenv("DETSERVE_URL", address := str(server.base_url))
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)
+    exec(block.replace("http://127.0.0.1:8000", address), names := {})
+    asyncio.run(names["main"]())
 
 
 def test_the_readmes_requests_are_answered(server):

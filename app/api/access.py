@@ -13,7 +13,7 @@ from app.api.problems import problem_response
 from app.errors import ProblemError
 
 _LOCAL_OWNER = "local"
-_NEEDS_NO_KEY = re.compile(r"/(healthz|readyz|docs|openapi\.json|static-offline-docs/.*)")
+_NEEDS_NO_KEY = re.compile(r"/(|page\.js|page\.css|healthz|readyz|docs|openapi\.json|static-offline-docs/.*)")
 _FORWARDING = re.compile(r"forwarded|via|x-forwarded-.*|x-real-ip|(x|true|cf)-(client|connecting)-ip")
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:]+))(?::[0-9]+)?")
 

@@ -5,12 +5,13 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.api.bodies import discard, receive_json
+from app.api.examples import EXAMPLES
 from app.api.job_views import (
     PREFER,
     BatchJob,
     CurveJob,
     DeterminantJob,
-    JobFields,
+    JobSummary,
     TraceJob,
     job_response,
     wait_seconds,
@@ -43,34 +44,34 @@ _HEADERS = {
 }
 
 
-def _makes_job(request_type: type[JobRequest], job_type: type[JobFields]) -> dict[str, Any]:
+def _makes_job(kind: str, request_type: type[JobRequest], job_type: type[JobSummary]) -> dict[str, Any]:
     unfinished = {"model": job_type, "description": "The job so far. Follow `Location` for the rest."}
     return {
         "response_model": job_type,
         "responses": {202: unfinished},
-        "openapi_extra": json_body(request_type) | _HEADERS,
+        "openapi_extra": json_body(request_type, EXAMPLES[kind]) | _HEADERS,
     }
 
 
-@router.post("/determinants", **_makes_job(DeterminantRequest, DeterminantJob))
+@router.post("/determinants", **_makes_job("determinant", DeterminantRequest, DeterminantJob))
 async def estimate_determinant(request: Request) -> Response:
     """Estimate log|det A|, and wait up to 25 seconds for the answer."""
     return await _start("determinant", request)
 
 
-@router.post("/traces", **_makes_job(TraceRequest, TraceJob))
+@router.post("/traces", **_makes_job("trace", TraceRequest, TraceJob))
 async def estimate_traces(request: Request) -> Response:
     """Estimate tr(Mᵏ) by Hutchinson's method, and wait up to 25 seconds for the answer."""
     return await _start("trace", request)
 
 
-@router.post("/curves", **_makes_job(CurveRequest, CurveJob))
+@router.post("/curves", **_makes_job("curve", CurveRequest, CurveJob))
 async def estimate_curve(request: Request) -> Response:
     """Find log|det(I − ρM)| for many ρ, or log|det(M + sI)| for many s, with derivatives."""
     return await _start("curve", request)
 
 
-@router.post("/batches", **_makes_job(BatchRequest, BatchJob))
+@router.post("/batches", **_makes_job("batch", BatchRequest, BatchJob))
 async def estimate_batch(request: Request) -> Response:
     """Find many determinants. A bad item does not fail the rest."""
     return await _start("batch", request)

@@ -13,6 +13,7 @@ router = APIRouter(tags=["probes"])
 
 class Health(Output):
     status: str
+    """`ok`, or for readiness `ready`, `starting` or `stopping`."""
 
 
 class Readiness(Health):

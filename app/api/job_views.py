@@ -20,44 +20,52 @@ PREFER = "`wait=N` waits up to N seconds for the job; `respond-async` does not w
 Prefer = Annotated[str | None, Header(description=PREFER)]
 
 
-class JobFields(Output):
+class JobSummary(Output):
     id: str
+    """Names the job under /v1/jobs."""
     kind: str
+    """The route that made it."""
     status: Status
+    """The last three of its values are final."""
     created_at: datetime
+    """When it was accepted."""
     started_at: datetime | None
+    """When its latest attempt began."""
     finished_at: datetime | None
+    """Null until it ends."""
     error: Problem | None
+    """Why it failed."""
 
     @staticmethod
-    def of(job: Job) -> "JobFields":
+    def of(job: Job) -> "JobSummary":
         times: Any = {name: getattr(job, name) for name in ("created_at", "started_at", "finished_at")}
-        return JobFields(
+        return JobSummary(
             id=job.id, kind=job.kind, status=job.status, error=job.error and Problem.of(job.error), **times
         )
 
 
-class DeterminantJob(JobFields):
+class DeterminantJob(JobSummary):
     kind: Literal["determinant"]
     result: DeterminantResult | None
     """While the job runs, its latest estimate."""
 
 
-class TraceJob(JobFields):
+class TraceJob(JobSummary):
     kind: Literal["trace"]
     result: TraceResult | None
     """While the job runs, its latest estimate."""
 
 
-class CurveJob(JobFields):
+class CurveJob(JobSummary):
     kind: Literal["curve"]
     result: CurveResult | None
     """While the job runs, its latest estimate."""
 
 
-class BatchJob(JobFields):
+class BatchJob(JobSummary):
     kind: Literal["batch"]
     result: BatchResult | None
+    """While the job runs, the items answered so far."""
 
 
 AnyJob = Annotated[DeterminantJob | TraceJob | CurveJob | BatchJob, Field(discriminator="kind")]
@@ -71,7 +79,7 @@ def wait_seconds(request: Request, prefer: str | None, default: float) -> float:
 
 def job_json(job: Job) -> bytes:
     # The worker has already encoded the result, which may be large.
-    return b"".join([JobFields.of(job).to_json()[:-1], b',"result":', job.result or b"null", b"}"])
+    return b"".join([JobSummary.of(job).to_json()[:-1], b',"result":', job.result or b"null", b"}"])
 
 
 def job_response(request: Request, job: Job, status: int, headers: dict[str, str] | None = None) -> Response:

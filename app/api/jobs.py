@@ -1,5 +1,6 @@
 """The routes that show, follow, cancel and delete jobs."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -7,8 +8,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic_core import from_json
 
-from app.api.job_views import AnyJob, JobFields, Prefer, job_json, job_response, wait_seconds
+from app.api.job_views import AnyJob, JobSummary, Prefer, job_json, job_response, wait_seconds
 from app.api.paging import Page, Paging
 from app.api.problems import DOCUMENTED
 from app.api.service import owner_of, service_of
@@ -18,6 +20,7 @@ from app.jobs.record import Status
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=DOCUMENTED)
 
 _KEEP_ALIVE_SECONDS = 15
+_SVG = "image/svg+xml"
 _EVENT = {"type": "object", "properties": {"event": {"enum": ["progress", "done"]}, "data": {"type": "string"}}}
 
 
@@ -27,7 +30,7 @@ class JobQuery(Paging):
 
 
 class JobPage(Page):
-    items: list[JobFields]
+    items: list[JobSummary]
     """Newest first, and without results."""
 
 
@@ -39,7 +42,7 @@ async def list_jobs(request: Request, query: Annotated[JobQuery, Query()]) -> Jo
     jobs, following = await service.database.run(
         service.desk.ledger.listing, owner_of(request), query.status, query.limit, query.cursor
     )
-    return JobPage(items=list(map(JobFields.of, jobs)), next_cursor=following)
+    return JobPage(items=list(map(JobSummary.of, jobs)), next_cursor=following)
 
 
 @router.get("/{id}", response_model=AnyJob)
@@ -59,6 +62,24 @@ async def cancel_job(id: str, request: Request) -> Response:
 async def delete_job(id: str, request: Request) -> None:
     """Forget a job, stopping it if need be."""
     await service_of(request).desk.delete(id, owner_of(request))
+
+
+@router.get(
+    "/{id}/plot.svg",
+    response_class=Response,
+    responses={200: {"description": "The picture.", "content": {_SVG: {"schema": {"type": "string"}}}}},
+)
+async def plot_job(id: str, request: Request) -> Response:
+    """The running estimate with its band; for a curve, the curve; for a batch, its items."""
+    job = await service_of(request).desk.wait(id, owner_of(request), 0)
+
+    def picture() -> bytes:
+        # matplotlib would add half a second to every start.
+        from app.plots import draw
+
+        return draw(from_json(job.result) if job.result else None)
+
+    return Response(await asyncio.to_thread(picture), media_type=_SVG, headers={"Cache-Control": "no-store"})
 
 
 @router.get(

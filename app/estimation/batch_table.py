@@ -21,6 +21,7 @@ class BatchResult(Columns, Result):
     phase: list[float | None] | None
     """Null unless some matrix is complex."""
     errors: list[Problem | None]
+    """For each item, its problem or null."""
 
 
 class BatchTable:

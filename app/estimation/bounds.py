@@ -23,6 +23,7 @@ class Bounds(Output):
     jensen_upper: float | None
     """An estimate of n·E log‖As‖ over the unit sphere."""
     jensen_standard_error: float | None
+    """The sampling error of `jensen_upper`."""
 
 
 def find_bounds(matrix: Explicit, setting: Setting) -> Bounds:

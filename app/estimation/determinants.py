@@ -34,6 +34,7 @@ class DeterminantResult(Result):
     determinant: float | None
     """The absolute value if `sign` is null; null outside the range of floats."""
     determinant_standard_error: float | None
+    """The sampling error of `determinant`."""
     standard_error: float | None
     """The sampling error of `log_abs_det`; 0 for exact methods, null where undefined."""
     truncation_error: float | None
@@ -41,7 +42,9 @@ class DeterminantResult(Result):
     rounding_error: float | None
     """An estimate of the error from floating-point arithmetic."""
     interval: Interval
+    """For `log_abs_det`."""
     bounds: Bounds | None
+    """Null unless asked for."""
     diagnostics: MethodDiagnostics | None
     """Null if a sampling method found the matrix singular."""
     sample_trace: SampleTrace | None

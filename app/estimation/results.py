@@ -13,7 +13,9 @@ Evidence = Literal["proved", "estimated", "unknown"]
 
 class Notice(Output):
     code: str
+    """Stable, for programs."""
     message: str
+    """For people."""
 
 
 class Diagnostics(Output):
@@ -30,8 +32,11 @@ class Interval(Output):
     """Covers sampling, truncation and rounding error. A null end is unbounded."""
 
     low: float | None
+    """The lower end; null if unbounded."""
     high: float | None
+    """The upper end; null if unbounded."""
     confidence: float
+    """The chance of covering the true value."""
 
 
 class SampleTrace(Output):
@@ -65,17 +70,24 @@ class Result(Output):
     seed: int
     """Send it back to repeat the answer."""
     warnings: list[Notice]
+    """What the numbers alone do not say."""
 
 
 class Columns(Output):
     """Lists of one length, with the meanings that a single determinant's fields have."""
 
     log_abs_det: list[float | None]
+    """The estimates; null where singular or unanswered."""
     sign: list[int | None]
+    """−1, 0 or 1; null where unknown."""
     standard_error: list[float | None]
+    """The sampling error of each estimate."""
     low: list[float | None]
+    """The lower end; null if unbounded."""
     high: list[float | None]
+    """The upper end; null if unbounded."""
     confidence: float
+    """The chance of covering the true value."""
 
     @staticmethod
     def fields_from(

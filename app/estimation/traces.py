@@ -34,14 +34,20 @@ class TraceColumns(Output):
     trace: list[float]
     """The estimate of tr(Mᵏ)."""
     standard_error: list[float | None]
+    """The sampling error of each estimate."""
     low: list[float | None]
+    """The lower ends; null if unbounded."""
     high: list[float | None]
+    """The upper ends; null if unbounded."""
     sample_trace: list[SampleTrace]
+    """How each estimate converged."""
 
 
 class TraceResult(TraceColumns, Coloured, Result):
     powers: list[int]
+    """As in the request."""
     confidence: float
+    """The chance that each interval covers the true value."""
     imag: TraceColumns | None
     """For a complex matrix, the imaginary parts; the other columns are then the real parts."""
 

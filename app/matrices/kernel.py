@@ -28,9 +28,11 @@ class Kernel(MatrixKind):
     )
     """Which columns are coordinates, by name or by position from 0. All, if absent."""
     kernel: Family
+    """The function k."""
     lengthscale: Annotated[_Positive | list[_Positive], one_message("a number above 0, or one for each column")]
     """One, or one for each column."""
     variance: float = Field(1, ge=0)
+    """The factor on k."""
     noise: float = Field(0, ge=0)
     """A variance, added to the diagonal."""
 

@@ -29,6 +29,7 @@ class Kronecker(MatrixKind):
 
     kind: Literal["kronecker"]
     factors: "list[MatrixSpec]" = Field(min_length=1, max_length=64)
+    """From the outermost."""
 
     def build(self, sources: Sources, *, similar: bool = False) -> Matrix:
         product = KroneckerProduct([factor.build(sources, similar=similar) for factor in self.factors], sources.budget)

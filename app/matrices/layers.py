@@ -24,6 +24,7 @@ Step = Callable[[Array], tuple[Array, Map]]
 
 class _Weighted(Input):
     weight: ArraySpec
+    """Shaped as in PyTorch."""
     bias: ArraySpec | None = None
     """One for each output."""
 
@@ -83,6 +84,7 @@ class Conv2d(_Weighted):
 class Activation(Input):
     type: Literal["activation"]
     name: Literal["tanh", "sigmoid", "relu", "elu", "softplus", "silu", "gelu", "lipswish"]
+    """The function, applied to each entry."""
     beta: float | None = None
     """For `lipswish`, x·sigmoid(beta·x)/1.1; 1 if absent."""
 

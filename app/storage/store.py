@@ -41,10 +41,13 @@ class StoredArray(Output):
     name: str | None
     """What a `stored` matrix passes as `name`; null in a format that holds one unnamed array."""
     shape: list[int]
+    """The length of each axis."""
     nnz: int
     """Entries that are not zero."""
     sparse: bool
+    """Whether only its non-zeros are stored."""
     complex: bool
+    """Whether its entries are complex."""
     table: TableInfo | None = None
     """For a text table, its columns."""
 
@@ -62,9 +65,13 @@ class StoredMatrix(Output):
     nnz: int | None
     """Entries that are not zero; null if the file holds several arrays."""
     filename: str | None
+    """As given with the upload."""
     format: str
+    """What the file was read as."""
     created_at: datetime
+    """When it was first uploaded."""
     arrays: list[StoredArray]
+    """Each array in the file."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

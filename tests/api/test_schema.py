@@ -27,3 +27,19 @@ def test_requests_and_responses_follow_the_schema(server, method):
     job = server.post("/v1/determinants", json=request).json()
     for document, name in ((request, "DeterminantRequest"), (job, "DeterminantJob")):
         jsonschema.validate(document, {"$ref": f"#/components/schemas/{name}", "components": components})
+
+
+def test_every_example_is_answered_and_every_field_described(server):
+    schema = server.get("/openapi.json").json()
+    for route in ("determinants", "batches", "curves", "traces"):
+        examples = schema["paths"][f"/v1/{route}"]["post"]["requestBody"]["content"]["application/json"]["examples"]
+        assert examples
+        assert all(
+            server.post(f"/v1/{route}", json=each["value"]).json()["result"]["converged"] for each in examples.values()
+        )
+    fields = {
+        (name, field): about
+        for name, model in schema["components"]["schemas"].items()
+        for field, about in model.get("properties", {}).items()
+    }
+    assert [place for place, about in fields.items() if not {"description", "const"} & set(about)] == []

@@ -38,7 +38,9 @@ class CurveResult(Columns, Coloured, Result):
     """A singular point has sign 0 and nulls. `method` is `exact`, `interpolation` or `slq`."""
 
     rho: list[float] | None
+    """As in the request."""
     shift: list[float] | None
+    """As in the request."""
     derivative: list[float | None]
     """Of `log_abs_det`, with respect to ρ or s."""
     derivative_error: list[float | None]

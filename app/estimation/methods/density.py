@@ -24,7 +24,9 @@ class Density(Input):
     """
 
     family: Literal["gaussian", "student_t", "laplace"]
+    """From the lightest tail to the heaviest: `gaussian`, `laplace`, `student_t`."""
     scale: float = Field(1, gt=0)
+    """Of each coordinate."""
     df: float | None = Field(None, ge=0.1, le=1e9)
     """Degrees of freedom, for `student_t` only; 5 if absent."""
 

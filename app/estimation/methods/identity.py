@@ -60,7 +60,9 @@ class Identity(SamplingMethod):
 
 class IdentityDiagnostics(SpectralDiagnostics):
     method: Literal["sphere", "inverse_sphere", "importance"]
+    """The identity that ran."""
     stages: int
+    """Draws in one sample."""
     steps: int
     """The most Lanczos steps that any draw took."""
     effective_sample_size: float

@@ -80,6 +80,7 @@ class SeriesDiagnostics(Diagnostics, Coloured):
     convergence_rate: float
     """The factor by which powers of J were seen to shrink; it tends to the spectral radius."""
     spectral_radius_bound: float
+    """An upper bound, for J."""
     contraction: Evidence
     """Whether that bound is below 1 by a norm of J, or by probes."""
 

@@ -22,6 +22,7 @@ _LEAST_PILOT_STEPS = 8
 
 class SpectralDiagnostics(Diagnostics):
     preconditioner: Preconditioner
+    """The one that was used."""
     operator: Literal["matrix", "gram"]
     """Whether the method ran on A, or on AᴴA because A is not definite."""
     definiteness: Evidence

@@ -1,4 +1,4 @@
-"""The `detserve` command."""
+"""The commands that start a server and describe it."""
 
 import json
 import math
@@ -9,26 +9,24 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-import uvicorn
 from pydantic import SecretStr, ValidationError
 
 from app import logs
-from app.api.access import is_loopback
 from app.settings import Settings
-
-cli = typer.Typer(help="Determinants over HTTP.", no_args_is_help=True, add_completion=False)
 
 _CLOSING_SECONDS = 2
 
 
-@cli.command()
 def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback makes a key required.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535, envvar="DETSERVE_PORT")] = 8000,
 ) -> None:
     """Start the server and its workers."""
-    settings = _settings()
+    settings = read_settings()
     # Importing the application reads the settings, so it waits until they are known to be valid.
+    import uvicorn
+
+    from app.api.access import is_loopback
     from app.main import create_app
 
     if not settings.api_keys and not is_loopback(host):
@@ -41,17 +39,15 @@ def serve(
     uvicorn.run(create_app(settings), host=host, port=port, log_config=None, timeout_graceful_shutdown=patience)
 
 
-@cli.command()
 def key() -> None:
     """Print the key that a server on a public address uses when DETSERVE_API_KEYS is not set."""
-    settings = _settings()
+    settings = read_settings()
     if settings.api_keys:
         typer.echo("DETSERVE_API_KEYS is set, so the server uses those keys.", err=True)
         raise typer.Exit(1)
     typer.echo(_kept_key(settings.data_dir))
 
 
-@cli.command()
 def schema() -> None:
     """Print the OpenAPI schema."""
     from app.main import app
@@ -59,7 +55,7 @@ def schema() -> None:
     typer.echo(json.dumps(app.openapi(), indent=2))
 
 
-def _settings() -> Settings:
+def read_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
