@@ -1,4 +1,4 @@
-"""Build the Dockerfile with buildah and run the image. The base is Debian from debootstrap, so no registry is needed."""
+"""Build the Dockerfile with buildah and run the image. Its base comes from debootstrap, not from a registry."""
 
 import json
 import ssl

@@ -13,7 +13,7 @@ from app.api.service import owner_of, service_of
 from app.jobs.uploads import store_upload
 from app.matrices.loaded import ReadingOptions
 from app.storage import catalogue
-from app.storage.store import StoredMatrix
+from app.storage.records import StoredMatrix
 
 router = APIRouter(prefix="/v1/matrices", tags=["matrices"], responses=DOCUMENTED)
 

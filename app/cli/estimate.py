@@ -115,14 +115,14 @@ def _headline(result: dict[str, Any]) -> str:
 
 
 def _summary(result: dict[str, Any]) -> str:
-    lines = [_headline(result)]
+    lines, digits = [_headline(result)], 3 if result["samples"] else 9
     if result["log_abs_det"] is not None:
         if result["phase"] is None:
             lines.append("sign: " + {1: "positive", -1: "negative", None: "unknown"}[result["sign"]])
         else:
             lines.append(f"phase: {result['phase']:.9g}")
         if result["determinant"] is not None:
-            lines.append(f"{'|det|' if result['sign'] is None else 'det'}: {result['determinant']:.9g}")
+            lines.append(f"{'|det|' if result['sign'] is None else 'det'}: {result['determinant']:.{digits}g}")
     cost = (
         f"{result['samples']:,} samples, {result['interval']['confidence']:.4g} confidence, seed {result['seed']}, "
         if result["samples"]

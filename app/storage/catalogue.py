@@ -7,7 +7,8 @@ from sqlalchemy import Connection, delete, func, insert, select
 from app.errors import ProblemError
 from app.settings import Settings
 from app.storage.pages import page
-from app.storage.store import ID, MatrixStore, StoredMatrix, no_such_matrix, over_quota
+from app.storage.records import StoredMatrix
+from app.storage.store import ID, MatrixStore, no_such_matrix, over_quota
 from app.storage.tables import jobs, matrices
 
 

@@ -5,7 +5,6 @@ Released folders must stay readable, so a change to this layout needs a new `FOR
 
 import hashlib
 import json
-import math
 import os
 import re
 import secrets
@@ -20,64 +19,19 @@ from typing import BinaryIO
 
 import numpy as np
 import scipy.sparse as sp
-from pydantic import computed_field
 
 from app.errors import ProblemError, quoted
-from app.matrices.loaded import Loaded, ReadingOptions, TableInfo, listing
-from app.model import Output
+from app.matrices.loaded import Loaded, ReadingOptions, listing
 from app.settings import Settings
 from app.storage.blobs import blobs_of, bucket_of
 from app.storage.formats import read_file
 from app.storage.formats.base import Arrays, Limits
+from app.storage.records import StoredMatrix, describe
 
 FORMAT_VERSION = 1
 ID = re.compile(r"[0-9a-f]{32}")
-_LEAST_BYTES = 2**14
 _JUST_USED_SECONDS = 2
 _SPARSE_PARTS = ("data", "indices", "indptr")
-
-
-class StoredArray(Output):
-    name: str | None
-    """What a `stored` matrix passes as `name`; null in a format that holds one unnamed array."""
-    shape: list[int]
-    """The length of each axis."""
-    nnz: int
-    """Entries that are not zero."""
-    sparse: bool
-    """Whether only its non-zeros are stored."""
-    complex: bool
-    """Whether its entries are complex."""
-    table: TableInfo | None = None
-    """For a text table, its columns."""
-
-    @property
-    def bytes(self) -> int:
-        entry = 16 if self.complex else 8
-        return (entry + 4) * self.nnz + 4 * self.shape[0] if self.sparse else entry * math.prod(self.shape)
-
-
-class StoredMatrix(Output):
-    id: str
-    """The same owner, bytes and reading options give the same id."""
-    shape: list[int] | None
-    """Null if the file holds several arrays."""
-    nnz: int | None
-    """Entries that are not zero; null if the file holds several arrays."""
-    filename: str | None
-    """As given with the upload."""
-    format: str
-    """What the file was read as."""
-    created_at: datetime
-    """When it was first uploaded."""
-    arrays: list[StoredArray]
-    """Each array in the file."""
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def bytes(self) -> int:
-        """What it counts against the quota."""
-        return _LEAST_BYTES + sum(array.bytes for array in self.arrays)
 
 
 class MatrixStore:
@@ -100,7 +54,7 @@ class MatrixStore:
         return matrix_id
 
     def _write(self, matrix_id: str, filename: str | None, file_format: str, arrays: Arrays, room: int) -> None:
-        described = [_describe(name, loaded) for name, loaded in arrays.items()]
+        described = [describe(name, loaded) for name, loaded in arrays.items()]
         only = described[0] if len(described) == 1 else None
         record = StoredMatrix(
             id=matrix_id,
@@ -232,19 +186,6 @@ def choose(names: list[str | None], name: str | None) -> int:
         raise ProblemError("invalid_request", "The file holds one unnamed array; leave out name.")
     cause = "holds several arrays" if name is None else f"has no array named {quoted(name)}"
     raise ProblemError("invalid_request", f"The file {cause}; set name to one of {listing(names)}.")
-
-
-def _describe(name: str | None, loaded: Loaded) -> StoredArray:
-    entries = loaded.entries
-    sparse = sp.issparse(entries)
-    return StoredArray(
-        name=name,
-        shape=list(entries.shape),
-        nnz=np.count_nonzero(entries.data if sparse else entries),
-        sparse=sparse,
-        complex=entries.dtype.kind == "c",
-        table=loaded.table,
-    )
 
 
 @contextmanager

@@ -110,7 +110,8 @@ def test_a_lost_answer_does_not_make_a_second_job(server, client):
 
 
 def test_ctrl_c_cancels_the_job_and_its_progress_was_shown(server):
-    code = f"import detserve_client, numpy; detserve_client.determinant(numpy.eye(90) + 0.01, method='slq', atol=1e-9, url='{server.base_url}')"
+    call = f"determinant(numpy.diag(range(1, 91)) + 0.5, method='slq', atol=1e-9, url='{server.base_url}')"
+    code = f"import numpy; from detserve_client import determinant; {call}"
     environment = {"PYTHONPATH": str(Path(detserve_client.__file__).parents[1]), "FORCE_COLOR": "1", "TERM": "xterm"}
     with subprocess.Popen([sys.executable, "-c", code], env=environment, stderr=subprocess.PIPE, text=True) as process:
         assert "±" in iter(lambda: process.stderr.read(1), "")

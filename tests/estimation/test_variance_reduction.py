@@ -172,3 +172,12 @@ def test_a_curve_of_an_unformed_kernel_is_sampled(server):
     curve = server.result(spec, "curves", shift=[0.3, 2], method="slq", atol=10, **SURE)
     for low, high, shift in zip(curve["low"], curve["high"], (0.3, 2), strict=True):
         assert low <= log_det(matrix + shift * np.eye(1300)) <= high
+
+
+def test_a_dense_series_is_sketched_except_beside_a_sparse_matrix_in_a_ratio(server):
+    dense, sparse = near_identity(1089, 0.9), sp.csr_array(grid(33, 4) / 8)
+    alone = server.result(server.upload(dense), method="power_series", atol=0.2, **SURE)
+    assert (alone["diagnostics"]["colours"], covers(alone, log_det(dense))) == (32, True)
+    both = server.result(ratio(server.upload(sparse), server.upload(dense)), method="power_series", atol=0.15, **SURE)
+    assert both["diagnostics"]["colours"] > 1
+    assert covers(both, log_det(sparse) - log_det(dense))

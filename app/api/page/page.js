@@ -1,8 +1,8 @@
 const EXAMPLES = {
   "A small matrix, exactly": { matrix: "2 1 0\n1 3 1\n0 1 4", method: "auto", atol: "" },
-  "A covariance, by Lanczos": { matrix: { kind: "gallery", name: "wishart", n: 600 }, method: "slq", atol: 0.06 },
-  "I + J, by its series": { matrix: { kind: "gallery", name: "contraction", n: 800 }, method: "power_series", atol: 0.005 },
-  "A Gaussian matrix, from the sphere": { matrix: { kind: "gallery", name: "gaussian", n: 30 }, method: "inverse_sphere", atol: 0.02 },
+  "A covariance, by Lanczos": { matrix: { kind: "gallery", name: "wishart", n: 600 }, method: "slq", atol: 0.15 },
+  "I + J, by its series": { matrix: { kind: "gallery", name: "contraction", n: 800 }, method: "power_series", atol: 0.03 },
+  "A Gaussian matrix, from the sphere": { matrix: { kind: "gallery", name: "gaussian", n: 30 }, method: "inverse_sphere", atol: 0.04 },
 };
 
 const $ = (id) => document.getElementById(id);
@@ -77,7 +77,7 @@ async function show(job) {
     facts.push(result.method, `n = ${result.n.toLocaleString()}`);
     if (result.sign) facts.push(result.sign > 0 ? "positive" : "negative");
     if (result.phase !== null) facts.push(`phase ${result.phase.toFixed(6)}`);
-    if (result.determinant) facts.push(`${result.sign ? "det" : "|det|"} ≈ ${Number(result.determinant.toPrecision(6))}`);
+    if (result.determinant) facts.push(`${result.sign ? "det" : "|det|"} ≈ ${Number(result.determinant.toPrecision(result.samples ? 3 : 9))}`);
     if (result.samples) facts.push(`${result.samples.toLocaleString()} samples`);
     facts.push(`${result.seconds.toPrecision(2)} s`);
   }

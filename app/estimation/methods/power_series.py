@@ -94,7 +94,8 @@ class SeriesSampler(Sampler):
         setting.require_blocks(real.n)
         entries = real.explicit()
         self.operator = real = decouple(entries) if entries and options.variance_reduction else real
-        self.sketches = real.can_sketch
+        # In a ratio, the colours may be those of another matrix's graph.
+        self.sketches = real.can_sketch and not setting.ratio_allows
         self.unit = None if matrix.is_complex else 1
         self._share = matrix.n / real.n
         self._most_terms = min(max(real.steps_within(setting.budget.seconds / 4), _LEAST_POWERS), 10 * MOST_TERMS)
