@@ -20,6 +20,7 @@ def configure() -> None:
     handler.setFormatter(_Json())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     for name in ("detserve", "uvicorn"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [], True

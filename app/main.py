@@ -30,6 +30,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         summary="Determinants over HTTP, with intervals that cover sampling, truncation and rounding.",
         lifespan=lifespan,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"validatorUrl": None},

@@ -69,6 +69,10 @@ def is_ready(client):
         return client.get("/readyz").is_success
 
 
+def _is_server(process):
+    return "serve" in process.cmdline() and "python" in process.cmdline()[0]
+
+
 def server_of(container):
     return next(
         each for each in psutil.Process(container.pid).children(recursive=True) if "serve" in each.cmdline()[:3]

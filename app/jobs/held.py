@@ -50,6 +50,9 @@ class HeldJob(Ticket):
 
     def finished(self, outcome: Done | ProblemError | Overdue) -> None:
         job, method = self.job, outcome.method if isinstance(outcome, Done) else ""
+        # In a bundle it runs on, even if it has been cancelled or dropped.
+        if job.finished_at or self.lost:
+            return
         if isinstance(outcome, Overdue):
             job.finish(timed_out(job.result) if job.result else out_of_time())
         else:

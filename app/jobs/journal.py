@@ -12,6 +12,7 @@ from app.storage.database import Database
 
 _UNHURRIED_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
+_CROWD, _GATHERING_SECONDS = 4, 0.005
 
 
 class Journal:
@@ -21,6 +22,7 @@ class Journal:
         self._dirty: dict[Job, None] = {}
         self._new: set[Job] = set()
         self._writing: asyncio.Task[ProblemError | None] | None = None
+        self._was_crowded = self._is_gathering = False
         self._timer: asyncio.TimerHandle | None = None
 
     def note(self, job: Job, *, new: bool = False, delay: float = _UNHURRIED_SECONDS) -> None:
@@ -35,7 +37,7 @@ class Journal:
 
     async def flush(self) -> None:
         """Write all that has been noted so far."""
-        if self._writing:
+        if self._writing and not self._is_gathering:
             await asyncio.shield(self._writing)
         if self._dirty and not self._writing:
             self._writing = asyncio.create_task(self._write())
@@ -54,6 +56,12 @@ class Journal:
             self._writing = asyncio.create_task(self._write())
 
     async def _write(self) -> ProblemError | None:
+        # Under load, a moment's wait lets one commit serve many jobs.
+        if len(self._dirty) > _CROWD or self._was_crowded:
+            self._is_gathering = True
+            await asyncio.sleep(_GATHERING_SECONDS)
+            self._is_gathering = False
+        self._was_crowded = len(self._dirty) > _CROWD
         batch, self._dirty, error = self._dirty, {}, None
         new, changed = ([copy.copy(job) for job in batch if (job in self._new) == is_new] for is_new in (True, False))
         try:

@@ -19,6 +19,8 @@ class Start:
 
     task: "Task"
     is_brief: bool
+    is_small: bool
+    """Sure to be quick, so neither its deadline nor its share of the cores is worth a message."""
 
 
 @dataclass(frozen=True)

@@ -53,18 +53,18 @@ class Pool:
     async def run(self, ticket: Ticket) -> Ending:
         while (worker := await self._idle.get()).is_dead:
             pass
-        worker.is_busy = True
+        worker.is_busy, worker.needs_cores = True, not ticket.is_small
         self._share_cores()
         if not ticket.is_brief:
             ticket.started()
         try:
-            async with asyncio.timeout(_BRIEF_SECONDS if ticket.is_brief else None):
+            async with asyncio.timeout(_BRIEF_SECONDS if ticket.is_brief and not ticket.is_small else None):
                 return await worker.run(ticket)
         except TimeoutError:
             return Deferred()
 
     def _share_cores(self) -> None:
-        busy = [worker for worker in self._workers if worker.is_busy]
+        busy = [worker for worker in self._workers if worker.needs_cores]
         for worker in busy:
             worker.set_threads(max(1, self._cores // len(busy)))
 

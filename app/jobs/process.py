@@ -35,7 +35,7 @@ _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_
 class Worker:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self.process, self._threads = process, 1
-        self.is_busy = self.is_dead = False
+        self.is_busy = self.is_dead = self.needs_cores = False
         self._ticket: Ticket | None = None
         self._ending: asyncio.Future[Ending] = asyncio.Future()
         self._death: Ending = Crashed()
@@ -75,7 +75,7 @@ class Worker:
 
     async def run(self, ticket: Ticket) -> Ending:
         self._ticket, self._ending, self._death = ticket, asyncio.Future(), Crashed()
-        self.send(Start(ticket.task, ticket.is_brief))
+        self.send(Start(ticket.task, ticket.is_brief, ticket.is_small))
         try:
             return await self._ending
         except asyncio.CancelledError:
@@ -119,6 +119,6 @@ class Worker:
     def _end(self, ending: Ending) -> None:
         if self._timer:
             self._timer.cancel()
-        self._ticket, self.is_busy = None, False
+        self._ticket, self.is_busy, self.needs_cores = None, False, False
         if not self._ending.done():
             self._ending.set_result(ending)

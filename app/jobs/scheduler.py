@@ -8,8 +8,10 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from app.errors import ProblemError
+from app.jobs.bundle import MOST_MEMBERS, Bundle
 from app.jobs.messages import Deferred
 from app.jobs.pool import Pool
 from app.jobs.tasks import Estimate
@@ -62,10 +64,20 @@ class Scheduler:
             regular = next(self._regular(), None)
             if (ticket := regular or self._brief()) is None:
                 return
-            ticket.is_brief, owner = regular is None, ticket.task.owner
+            owner = ticket.task.owner
             if regular:
                 self._waiting[owner] = self._waiting.pop(owner)
-            del self._waiting[owner][ticket]
+            waiting = self._waiting[owner]
+            del waiting[ticket]
+            if (
+                ticket.is_small
+                and not self.cluster
+                and (others := [each for each in islice(waiting, MOST_MEMBERS - 1) if each.is_small])
+            ):
+                for each in others:
+                    del waiting[each]
+                ticket = Bundle([ticket, *others])
+            ticket.is_brief = regular is None
             self._running[ticket] = asyncio.create_task(self._attempt(ticket))
 
     def _executor(self, ticket: Ticket) -> Executor:

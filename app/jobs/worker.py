@@ -6,6 +6,7 @@ import pickle
 import queue
 import sys
 import threading
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from app import logs
@@ -18,14 +19,19 @@ from app.linalg.budget import Abandoned, Overseer
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 _UNRESERVED_BYTES = 2**26
 _BRIEF_MODELLED_SECONDS = 0.5
-# Workers give way to the server, which must answer while they fill the cores.
+# Workers give way to the server, which must answer while they fill the cores, even when it has just woken one.
 _NICENESS = 5
 
 
 class _Attempt(Overseer):
     def __init__(self, start: Start, send: Send) -> None:
         self.start, self._send, self._reserved = start, send, float(_UNRESERVED_BYTES)
-        self.is_stopped, self.answers, self._asking = False, threading.Semaphore(0), threading.Lock()
+        self.is_stopped, self._asking = False, threading.Lock()
+        self.answers: queue.SimpleQueue[object] = queue.SimpleQueue()
+
+    def send(self, message: object) -> None:
+        if not self.start.is_small:
+            self._send(message)
 
     def check(self) -> None:
         if self.is_stopped:
@@ -40,7 +46,7 @@ class _Attempt(Overseer):
             self.check()
             if size > self._reserved:
                 self._send(Reserve(size))
-                self.answers.acquire()
+                self.answers.get()
                 self.check()
                 self._reserved = size
 
@@ -50,6 +56,9 @@ def main() -> None:
     outbox = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     logs.configure()
+    os.nice(_NICENESS)
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     def send(message: object) -> None:
         outbox.write(encode(message))
@@ -58,7 +67,6 @@ def main() -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(sys.stdin.buffer, inbox, send), daemon=True).start()
     settings = inbox.get()
-    os.nice(_NICENESS)
     warm_up()
     # Readers make millions of small objects and no cycles, so collect between tasks, and skip what start-up made.
     gc.freeze()
@@ -66,7 +74,7 @@ def main() -> None:
     send(Ready())
     while True:
         attempt = inbox.get()
-        send(attempt.start.task.outcome(settings, send, attempt))
+        send(attempt.start.task.outcome(settings, attempt.send, attempt))
         gc.collect()
 
 
@@ -78,7 +86,7 @@ def _listen(pipe: BinaryIO, inbox: "queue.SimpleQueue[Any]", send: Send) -> None
                     inbox.put(attempt := _Attempt(message, send))
                 case Stop() | Granted():
                     attempt.is_stopped |= isinstance(message, Stop)
-                    attempt.answers.release()
+                    attempt.answers.put(message)
                 case Threads(count):
                     threads.set_count(count)
                 case _:

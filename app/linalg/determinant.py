@@ -104,6 +104,10 @@ def _test_vectors(n: int, count: int) -> Array:
     return vectors
 
 
+# Seeding a generator would take a tenth of a small job's time.
+_FEW_VECTORS = _test_vectors(256, _TEST_VECTORS)
+
+
 def _factorize(scaled: scaling.Scaled, budget: Budget) -> Determinant:
     for factors in scaled.matrix.factorizations(budget):
         found = SINGULAR if factors is None else _assess(scaled, factors)
@@ -119,7 +123,7 @@ def _assess(scaled: scaling.Scaled, factors: Factors) -> Determinant:
     One round of inverse iteration beside it gives the smallest singular value whenever that is near zero.
     """
     matrix = scaled.matrix
-    z = _test_vectors(matrix.n, _TEST_VECTORS)
+    z = _FEW_VECTORS[: matrix.n] if matrix.n <= len(_FEW_VECTORS) else _test_vectors(matrix.n, _TEST_VECTORS)
     b = np.concatenate([matrix.entries @ z, z], axis=1)
     x = factors.solve(b)
     norm = matrix.norm_bound
@@ -145,4 +149,4 @@ def _assess(scaled: scaling.Scaled, factors: Factors) -> Determinant:
 
 
 def _lengths(columns: Array) -> Array:
-    return np.asarray(np.linalg.norm(columns, axis=0))
+    return np.asarray(np.sqrt((columns * columns.conj()).real.sum(axis=0)))

@@ -65,3 +65,17 @@ def test_jobs_that_do_not_fit_together_take_turns():
         assert server.get(second, headers={"Prefer": "wait=2"}).json()["status"] == "queued"
         server.post(f"{first}/cancel")
         assert server.finished(second)["status"] == "succeeded"
+
+
+def test_a_crowd_of_small_jobs_each_get_their_own_answer_or_error():
+    with running_server(workers=1) as server:
+        for worker in (workers := server.workers()):
+            worker.suspend()
+        paths = [server.start([[at]] if at % 7 else [[1, 2]]) for at in range(40)]
+        server.post(f"{paths[20]}/cancel")
+        workers[0].kill()
+        workers[1].resume()
+        jobs = [server.finished(path) for path in paths]
+    assert jobs.pop(20)["status"] == "cancelled"
+    answers = [job["error"]["code"] if job["error"] else round(job["result"]["determinant"]) for job in jobs]
+    assert answers == [at if at % 7 else "not_square" for at in range(40) if at != 20]
