@@ -59,12 +59,13 @@ def cancelling(targets, server, name, matrix, **fields):
 def speed_up(targets, **settings):
     times, answers = [], set()
     with (
-        dask_cluster(workers=0) as cluster,
+        dask_cluster(workers=1) as cluster,
         running_server(workers=1, dask_address=cluster.address, **settings) as server,
     ):
         stored = server.upload(cube(60, 0.01)[0])
         for count in (1, 2):
-            cluster.add_worker()
+            if count > len(cluster.workers):
+                cluster.add_worker()
             wait_until(lambda: server.get("/readyz").json()["workers"] == count)  # noqa: B023
             server.result(stored, method="slq", samples=1200, seed=0)
             seconds, result = timed(server.result, stored, method="slq", samples=4000, seed=1)

@@ -21,12 +21,12 @@ async def receive_json(request: Request) -> bytes | Path:
     async for chunk in chunks:
         head += chunk
         if len(head) > _SMALL_BYTES:
-            return await _spool(request, head, chunks)
+            return await _spool(request, bytes(head), chunks)
     return bytes(head)
 
 
 async def receive_file(request: Request) -> Path:
-    return await _spool(request, bytearray(), _within_limit(request, "max_upload_bytes", "Try compressing it."))
+    return await _spool(request, b"", _within_limit(request, "max_upload_bytes", "Try compressing it."))
 
 
 async def discard(body: bytes | Path) -> None:
@@ -46,16 +46,21 @@ async def _within_limit(request: Request, setting: str, remedy: str) -> AsyncIte
         yield chunk
 
 
-async def _spool(request: Request, pending: bytearray, chunks: AsyncIterator[bytes]) -> Path:
-    path = service_of(request).settings.scratch_dir / secrets.token_hex(16)
+async def _spool(request: Request, head: bytes, chunks: AsyncIterator[bytes]) -> Path:
+    """A thread writes one batch of chunks while the next arrives."""
+    path, loop = service_of(request).settings.scratch_dir / secrets.token_hex(16), asyncio.get_running_loop()
     try:
         with path.open("xb") as file:
-            async for chunk in chunks:
-                pending += chunk
-                if len(pending) >= _WRITE_BYTES:
-                    await asyncio.to_thread(file.write, pending)
-                    pending.clear()
-            await asyncio.to_thread(file.write, pending)
+            writing, pending, size = loop.run_in_executor(None, file.write, head), [], 0
+            try:
+                async for chunk in chunks:
+                    pending.append(chunk)
+                    if (size := size + len(chunk)) >= _WRITE_BYTES:
+                        await writing
+                        writing, pending, size = loop.run_in_executor(None, file.write, b"".join(pending)), [], 0
+            finally:
+                await writing
+            await asyncio.to_thread(file.writelines, pending)
     except BaseException:
         path.unlink(missing_ok=True)
         raise

@@ -12,7 +12,7 @@ from app.jobs.held import HeldJob
 from app.jobs.journal import Journal
 from app.jobs.ledger import Ledger
 from app.jobs.record import Job, no_such_job
-from app.jobs.request_body import fingerprint, is_small, named_uploads
+from app.jobs.request_body import fingerprint, is_bare_matrix, is_small, named_uploads
 from app.jobs.scheduler import Scheduler
 from app.jobs.tasks import parse_request
 from app.jobs.ticket import LARGEST_BRIEF_BYTES
@@ -37,8 +37,10 @@ class Desk:
     async def accept(self, kind: str, owner: str, body: bytes | Path, key: str | None, seconds: float) -> Job:
         """Make a job, or find the one with this idempotency key, and wait for it. It is stored by then."""
         if isinstance(body, bytes):
-            # A small body is checked here too, so that a mistake in it is refused without queueing.
-            small = is_small(parse_request(kind, body, self._settings))
+            # A small body is checked here too, so that a mistake in it is refused without queueing. A bare matrix
+            # never queues for long, so a client that waits hears as soon.
+            is_bare = seconds > 0 and kind == "determinant" and is_bare_matrix(body)
+            small = is_bare or is_small(parse_request(kind, body, self._settings))
             job = Job(owner, kind, body, named_uploads(body), runner=self.first_runner)
         else:
             small, job = (

@@ -12,7 +12,7 @@ from app.storage.database import Database
 
 _UNHURRIED_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
-_CROWD, _GATHERING_SECONDS = 4, 0.005
+_CROWD, _GATHERING_SECONDS = 4, 0.004
 
 
 class Journal:

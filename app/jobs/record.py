@@ -20,7 +20,8 @@ class Job:
     """None if it is large, and so kept under `body_key`."""
     uses: str
     """The ids of the uploads that it names."""
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    id: str = field(default_factory=lambda: f"{time.time_ns() // 10**6:012x}{secrets.token_hex(10)}")
+    """It starts with the time, so that new rows lie together in the index."""
     status: Status = "queued"
     created_at: float = field(default_factory=time.time)
     started_at: float | None = None

@@ -9,7 +9,13 @@ from app.estimation.determinants import DeterminantRequest
 from app.estimation.request import JobRequest
 
 _QUOTED_ID = re.compile(rb'"([0-9a-f]{32})"')
-_CHUNK, _OVERLAP = 2**19, 34
+_OPENING = re.compile(rb'\s*\{\s*"matrix"\s*:\s*\[')
+_CHUNK, _OVERLAP = 2**16, 34
+
+
+def is_bare_matrix(body: bytes) -> bool:
+    """Whether it can only be rows of numbers, and no other field."""
+    return body.count(b'"') == 2 and _OPENING.match(body) is not None
 
 
 def is_small(request: JobRequest) -> bool:

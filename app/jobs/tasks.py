@@ -87,7 +87,7 @@ class Estimate(Task):
         request = parse_request(self.kind, body, settings)
         del body
         if "seed" not in request.model_fields_set:
-            # The id is random, and this way every attempt and every machine draws alike.
+            # The id ends at random, and this way every attempt and every machine draws alike.
             request = request.model_copy(update={"seed": int(self.id, 16) % 2**53})
         limits = _start(request.max_seconds or min(DEFAULT_SECONDS, settings.max_seconds), settings, send, overseer)
         sources = Sources(limits.budget, JobLoader(settings, self.owner, limits))
