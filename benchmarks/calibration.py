@@ -98,7 +98,10 @@ def main():
             name: calibrate(server, matrix, method, range(SEEDS), samples, fixed=samples == 24)
             for name, (matrix, method, samples) in levers(shared).items()
         }
-    lines = ((name, f"{100 * cell.coverage:.1f}", f"{cell.padding or 0:.1f}") for name, cell in reduced.items())
+    lines = (
+        (name, f"{100 * cell.coverage:.1f}", f"{cell.padding:.1f}" if cell.padding else "")
+        for name, cell in reduced.items()
+    )
     print_table(["Variance reduction", "Coverage, %", "Half-width over RMS error"], lines)
     plot(list(matrices), cells, peer)
     every = [cell for row in cells.values() for cell in row.values()] + list(reduced.values())

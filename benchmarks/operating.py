@@ -67,8 +67,8 @@ def speed_up(targets, **settings):
             if count > len(cluster.workers):
                 cluster.add_worker()
             wait_until(lambda: server.get("/readyz").json()["workers"] == count)  # noqa: B023
-            server.result(stored, method="slq", samples=1200, seed=0)
-            seconds, result = timed(server.result, stored, method="slq", samples=4000, seed=1)
+            server.result(stored, method="slq", samples=800, seed=0)
+            seconds, result = timed(server.result, stored, method="slq", samples=2400, seed=1)
             times.append(seconds)
             answers.add(result["log_abs_det"])
     ratio = times[0] / times[1]
