@@ -1,6 +1,7 @@
 """Accept jobs, follow them and cancel them, whichever server runs them."""
 
 import asyncio
+import copy
 import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
@@ -63,7 +64,9 @@ class Desk:
             return await self._repeat(job, first, seconds)
         if job.id not in self.held:
             self.hold(HeldJob(job, self, may_be_brief=may_be_brief, is_small=small))
-        return await self.wait(job.id, owner, seconds)
+        # A client that does not wait sees the job as it was accepted, even if it ends while it is being stored.
+        accepted, latest = copy.copy(job), await self.wait(job.id, owner, seconds)
+        return latest if seconds else accepted
 
     async def _repeat(self, job: Job, earlier: Job, seconds: float) -> Job:
         if earlier.fingerprint != job.fingerprint:
