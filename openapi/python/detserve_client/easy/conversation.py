@@ -72,7 +72,7 @@ class Script:
         try:
             request = yield from self._plain(fields, "", uploads)
             result = yield from self._run(route, request)
-        except Exception:
+        except (Exception, KeyboardInterrupt):
             yield from self._delete(uploads)
             raise
         yield from self._delete(uploads)
@@ -110,7 +110,8 @@ class Script:
             while not job["finished_at"]:
                 bar.update(job)
                 job = yield from self._ask(Call("GET", f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=0.5"}))
-        except Interrupted:
+        # Ctrl-C may also land here, while the bar is being drawn.
+        except (Interrupted, KeyboardInterrupt):
             with suppress(httpx.TransportError, KeyError, ValueError):
                 # If the first answer never came, the key finds the job.
                 job = job or (yield start("respond-async")).json()
