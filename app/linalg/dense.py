@@ -127,7 +127,8 @@ class DenseMatrix(Explicit):
 
     @property
     def _tries_cholesky(self) -> bool:
-        return self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0
+        # A complex matrix that is Hermitian only to rounding may carry a curve's derivative in its phase.
+        return not self.is_complex and self.n >= _LEAST_CHOLESKY_ORDER and self.definite_sign > 0
 
     def factorizations(self, budget: Budget) -> Iterator[Factors | None]:
         budget.require_factorization(self.factorization_cost())

@@ -143,3 +143,8 @@ def test_bad_curves_are_refused(server):
         assert_problem(
             server.submit([[0, 1], [2, 0]], "curves", rho=[0.1], method=method), 422, "method_not_applicable"
         )
+
+
+def test_a_dense_definite_matrix_keeps_its_derivative(server):
+    curve = server.result(np.eye(400) + 1 / 400, "curves", shift=[1], method="exact")
+    assert curve["derivative"] == [pytest.approx(399 / 2 + 1 / 3)]

@@ -45,7 +45,8 @@ def run_pilot(
     most = min(affordable, MOST_STEPS if depth == "auto" else max(8 * depth, 256))
 
     def tolerance(estimate: float) -> float:
-        return 0 if goal.samples else float(Goal.tolerance(goal, estimate))
+        # The identities, whose pilots use the sphere, choose their stages from the whole spectrum.
+        return 0 if goal.samples or law == "sphere" else float(Goal.tolerance(goal, estimate))
 
     return survey(form, law, setting.pilot_rng(), most, setting.budget, tolerance, sharp_floor=sharp_floor)
 
