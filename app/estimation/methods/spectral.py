@@ -52,7 +52,8 @@ def run_pilot(
 
 
 class SpectralSampler(Sampler):
-    least_steps = 1
+    # After one step, the middle of a bracket hides half of the spread that a lone eigenvalue causes.
+    least_steps = 2
 
     def __init__(self, spectrum: Spectrum, setting: Setting) -> None:
         self.spectrum, self.form, self.budget = spectrum, spectrum.form, setting.budget
