@@ -5,7 +5,7 @@ SHARED ?= ../shared
 WITH_S3 := PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH"
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: serve test test-scale test-browser lint clients check-clients check-image check-install check-corpus bench bench-width bench-operating calibration figures
+.PHONY: serve test test-scale test-browser lint clients check-clients check-image check-install check-corpus bench bench-width bench-operating bench-spreading calibration figures
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -27,12 +27,15 @@ test: .venv/.dev
 .venv/seaweedfs: | .venv/.runtime
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge seaweedfs
 
-# These two start PostgreSQL, which must be installed, and an S3 server and a Dask cluster.
+# These three start PostgreSQL, which must be installed, and an S3 server and a Dask cluster.
 test-scale: .venv/.dev .venv/seaweedfs
 	$(WITH_S3) $(BIN)/pytest -q tests/scale $(ARGS)
 
 bench-operating: .venv/.dev .venv/seaweedfs
 	$(WITH_S3) $(TIMED) -m benchmarks.operating
+
+bench-spreading: .venv/.dev .venv/seaweedfs
+	$(WITH_S3) $(TIMED) -m benchmarks.spreading
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

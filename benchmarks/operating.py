@@ -1,4 +1,4 @@
-"""Faults, load, cancelling and scale-out, on real servers and engines on loopback."""
+"""Faults, load and cancelling, on real servers and engines on loopback."""
 
 import json
 import tempfile
@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.common import Targets, figures, print_table, timed
+from benchmarks.common import Targets, figures, print_table
 from tests.support.families import cube
 from tests.support.faults import fault_run
 from tests.support.load import hammer
-from tests.support.server import running_server, wait_until
+from tests.support.server import running_server
 from tests.support.services import dask_cluster, postgresql, s3
 
 JOBS, ROUNDS, ROUND_SECONDS = 200, 6, 5
@@ -56,40 +56,16 @@ def cancelling(targets, server, name, matrix, **fields):
     return f"Cancelling {name}", f"The cores are free after {figures(seconds, 2)} s" + targets.check(seconds < 1, name)
 
 
-def speed_up(targets, **settings):
-    times, answers = [], set()
-    with (
-        dask_cluster(workers=1) as cluster,
-        running_server(workers=1, dask_address=cluster.address, **settings) as server,
-    ):
-        stored = server.upload(cube(60, 0.01)[0])
-        for count in (1, 2):
-            if count > len(cluster.workers):
-                cluster.add_worker()
-            wait_until(lambda: server.get("/readyz").json()["workers"] == count)  # noqa: B023
-            server.result(stored, method="slq", samples=800, seed=0)
-            seconds, result = timed(server.result, stored, method="slq", samples=2400, seed=1)
-            times.append(seconds)
-            answers.add(result["log_abs_det"])
-    ratio = times[0] / times[1]
-    found = f"{figures(times[0])} s and {figures(times[1])} s, {ratio:.2f}×, with the same answer"
-    return "One job on one and on two single-thread Dask workers", found + targets.check(
-        ratio >= 1.6 and len(answers) == 1, "Dask"
-    )
-
-
 def rows(targets):
     with running_server() as server:
         yield load(targets, server)
         yield cancelling(targets, server, "while sampling", server.upload(cube(80, 0.01)[0]), method="slq", atol=0.01)
         dense = server.upload(np.random.default_rng(0).standard_normal((11_000, 11_000)))
         yield cancelling(targets, server, "inside LAPACK", dense, method="exact")
-    with postgresql() as new_database, s3() as new_prefix:
-        yield speed_up(targets, database_url=new_database(), storage_url=new_prefix())
-        yield faults(targets, "one server", replicas=1)
-        with dask_cluster(workers=2) as cluster:
-            shared = {"database_url": new_database(), "storage_url": new_prefix(), "dask_address": cluster.address}
-            yield faults(targets, "two replicas and Dask", replicas=2, cluster=cluster, workers=1, **shared)
+    yield faults(targets, "one server", replicas=1)
+    with postgresql() as new_database, s3() as new_prefix, dask_cluster(workers=2) as cluster:
+        shared = {"database_url": new_database(), "storage_url": new_prefix(), "dask_address": cluster.address}
+        yield faults(targets, "two replicas and Dask", replicas=2, cluster=cluster, workers=1, **shared)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ class Service:
                 stack.enter_context(self.database.open())
                 self.desk = Desk(self.settings, self.database, self.scheduler, self.metrics.count_job)
                 if self.settings.dask_address:
-                    from app.jobs.cluster import Cluster
+                    from app.jobs.cluster.executor import Cluster
 
                     self.scheduler.cluster = cluster = Cluster(self.settings, self.scheduler.dispatch)
                     keep_up(cluster.stay_connected())

@@ -14,7 +14,7 @@ from app.estimation.results import Notice, SampleTrace, StopReason
 from app.estimation.sampler import LEAST_DRAWS, Sampler
 from app.estimation.tally import Block, Summary
 from app.linalg import threads
-from app.linalg.budget import OutOfTimeError
+from app.linalg.budget import Drawing, OutOfTimeError
 
 # Weights that still fail their test after this many draws, or this much modelled time, will not pass it.
 _PATIENCE_DRAWS, _PATIENCE_SECONDS = 2**21, 5.0
@@ -32,6 +32,8 @@ class Run:
         self.tally = sampler.new_tally()
         self.stop_reason: StopReason | None = None
         self._recorder = Recorder(self.goal.trace_points)
+        self._expected_samples = sampler.expected_samples(setting)
+        self._expected_seconds = sampler.expected_seconds(setting)
 
     def finish(self, report: Callable[[], None]) -> None:
         """Draw until there is a reason to stop, calling `report` now and then. Raises if time allows no sample."""
@@ -55,13 +57,9 @@ class Run:
 
     def _schedule(self) -> Iterator[tuple[int, int, int]]:
         """Each block's number, size and the count after it. They aim for the expected end; slow ones start small."""
-        sampler, drawn = self.sampler, 0
-        least, expected = max(1, LEAST_DRAWS // sampler.draws_per_sample), sampler.expected_samples(self.setting)
-        quick = (
-            expected
-            * min(2 * _REPORT_SECONDS, self.setting.budget.seconds / 32)
-            / sampler.expected_seconds(self.setting)
-        )
+        sampler, drawn, expected = self.sampler, 0, self._expected_samples
+        least = max(1, LEAST_DRAWS // sampler.draws_per_sample)
+        quick = expected * min(2 * _REPORT_SECONDS, self.setting.budget.seconds / 32) / self._expected_seconds
         for number in count_from():
             # Blocks that run side by side are planned ahead of the tally, so it is consulted just once.
             if number == 1 and drawn >= sampler.least_samples and not self.goal.samples:
@@ -81,25 +79,26 @@ class Run:
         excess = float((summary.sampling / room).max()) if (room > 0).all() else math.inf
         return self.tally.count * (1.05 * min(excess, 1e6)) ** 2
 
-    def _blocks(self) -> Iterator[Block]:
-        def draw(planned: tuple[int, int, int]) -> Block:
-            number, size, drawn = planned
-            allowances = self.goal.allowances(self.sampler.pilot, drawn, self.sampler.least_samples)
-            return self.sampler.draw(self.setting.block_rng(number), size, allowances)
+    def _draw(self, planned: tuple[int, int, int]) -> Block:
+        number, size, drawn = planned
+        allowances = self.goal.allowances(self.sampler.pilot, drawn, self.sampler.least_samples)
+        return self.sampler.draw(self.setting.block_rng(number), size, allowances)
 
+    def _blocks(self) -> Iterator[Block]:
         schedule, budget, sampler = self._schedule(), self.setting.budget, self.sampler
-        seconds = sampler.expected_seconds(self.setting)
-        block_seconds = seconds / sampler.expected_samples(self.setting) * sampler.largest_block
-        budget.overseer.expect(seconds := min(seconds, budget.seconds))
+        seconds = min(self._expected_seconds, budget.seconds)
+        budget.overseer.expect(seconds)
+        block_seconds = self._expected_seconds / self._expected_samples * sampler.largest_block
+        drawing = Drawing(self._draw, sampler.pilot.samples.tobytes(), block_seconds, seconds, budget)
         # An item of a batch has only a share of the budget, and stays where it is.
-        if budget.whole is None and (spreading := budget.overseer.spread(draw, block_seconds, seconds, budget)):
-            yield draw(next(schedule))
+        if budget.whole is None and (spreading := budget.overseer.spread(drawing)):
+            yield self._draw(next(schedule))
             yield from spreading(schedule)
         while True:
-            at_once = 1 if self.sampler.operator.fills_cores or not self.tally.count else threads.available()
+            at_once = 1 if sampler.operator.fills_cores or not self.tally.count else threads.available()
             # Once many blocks are in, a few to spare cost little, and threads wait for each other less often.
-            at_once *= 1 + min(self.tally.count // (8 * at_once * self.sampler.largest_block), 3) * (at_once > 1)
-            yield from threads.gather(draw, list(islice(schedule, at_once)))
+            at_once *= 1 + min(self.tally.count // (8 * at_once * sampler.largest_block), 3) * (at_once > 1)
+            yield from threads.gather(self._draw, list(islice(schedule, at_once)))
 
     def _reason_to_stop(self) -> StopReason | None:
         if self.goal.samples is not None:

@@ -28,8 +28,6 @@ from app.jobs.ticket import Crashed, Ending, Overdue, Ticket
 
 # A worker watches its deadline and for `Stop`, except inside a long call to a library; past these it is killed.
 _OVERDUE_SECONDS, _STOPPING_SECONDS = 2.0, 0.6
-# By default glibc returns each block of probes to the system, and the next one pays for its pages again.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20)}
 
 
 class Worker:
@@ -44,7 +42,7 @@ class Worker:
     @classmethod
     async def spawn(cls) -> "Worker":
         # -P and the server's own path keep a stranger's `app` folder in the working directory from being imported.
-        environment = _ALLOCATOR | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "app.jobs.worker"),
             stdin=asyncio.subprocess.PIPE,

@@ -21,6 +21,19 @@ class Abandoned(BaseException):
     """The job's overseer has stopped it. Nothing within the job may catch this."""
 
 
+@dataclass(frozen=True)
+class Drawing:
+    """A prepared job's sampling, as other machines see it."""
+
+    draw: Callable[[Any], Any]
+    """Turns an item of the job's schedule into a block."""
+    fingerprint: bytes
+    """Equal for preparations that draw the same blocks."""
+    block_seconds: float
+    seconds: float
+    budget: "Budget"
+
+
 Spreading = Callable[[Iterator[Any]], Iterator[Any]]
 
 
@@ -36,10 +49,8 @@ class Overseer:
     def reserve(self, size: float) -> None:
         """The job is about to hold this many bytes."""
 
-    def spread(
-        self, draw: Callable[[Any], Any], block_seconds: float, seconds: float, budget: "Budget"
-    ) -> Spreading | None:
-        """A way to `draw` a schedule's blocks elsewhere, in order, if that pays."""
+    def spread(self, drawing: Drawing) -> Spreading | None:
+        """A way to draw a schedule's blocks elsewhere, in order, if that pays."""
         return None
 
 

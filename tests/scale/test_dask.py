@@ -1,5 +1,6 @@
 import psutil
 import pytest
+from distributed import Client, Event
 
 from tests.support.families import cube
 from tests.support.faults import fault_run
@@ -37,6 +38,36 @@ def test_one_job_keeps_both_workers_busy_until_it_is_cancelled(spread, cluster):
     wait_until(lambda: working(cluster) == 2)
     assert spread.post(f"{path}/cancel").json()["result"]["stop_reason"] == "cancelled"
     wait_until(lambda: working(cluster) == 0, 30)
+
+
+def test_a_late_worker_helps_unless_it_rounds_differently(spread, cluster):
+    path = spread.start_endless(600)
+    with Client(cluster.address, set_as_default=False) as client:
+        cluster.add_worker("--name", "alike", "--preload", "app.jobs.cluster")
+        cluster.add_worker("--name", "unlike", "--preload", "app.jobs.cluster", NUMBA_CPU_NAME="generic")
+
+        def tasks_done():
+            return dict(client.run(lambda dask_worker: (dask_worker.name, dask_worker.state.executed_count)).values())
+
+        wait_until(lambda: tasks_done().get("unlike"), 600)
+        before = tasks_done()["alike"]
+        wait_until(lambda: tasks_done()["alike"] > before + 20)
+        assert tasks_done()["unlike"] == 1
+        spread.post(f"{path}/cancel")
+    for _ in range(2):
+        cluster.remove_worker(-1)
+
+
+def test_a_worker_that_never_prepares_holds_up_no_block(spread, cluster):
+    matrix = spread.upload(cube(36, 0.1)[0])
+    with Client(cluster.address, set_as_default=False) as client:
+        wait_until(lambda: len(client.nthreads()) == 2)
+        gate = Event(client=client)
+        blocker = client.submit(gate.wait)
+        wait_until(lambda: any(blocker.key in keys for keys in client.processing().values()))
+        assert spread.result(matrix, method="slq", samples=2000, max_seconds=100)["stop_reason"] == "samples"
+        assert not blocker.done()
+        gate.set()
 
 
 def test_a_job_outlasts_the_whole_cluster(spread, cluster):

@@ -39,7 +39,8 @@ def fault_run(folder, jobs, replicas, cluster=None, seed=0, **settings):
             with suppress(psutil.Error):
                 rng.choice(servers[at].busy_workers() or servers[at].workers()).kill()
         elif victim == "Dask worker":
-            cluster.replace_worker(rng.randrange(len(cluster.workers)))
+            cluster.remove_worker(rng.randrange(len(cluster.workers)))
+            cluster.add_worker()
         else:
             workers = servers[at].workers()
             servers[at].process.kill()

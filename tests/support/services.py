@@ -112,21 +112,21 @@ class Cluster:
         self.address, self.workers = f"tcp://127.0.0.1:{self._port}", []
         self.start_scheduler()
 
-    def _dask(self, *arguments):
+    def _dask(self, *arguments, **variables):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        return subprocess.Popen([COMMAND.with_name("dask"), *arguments, *local], cwd=self._folder, **QUIET)
+        command = [COMMAND.with_name("dask"), *arguments, *local]
+        return subprocess.Popen(command, cwd=self._folder, env=os.environ | variables, **QUIET)
 
     def start_scheduler(self):
         self.scheduler = self._dask("scheduler", "--port", str(self._port))
         wait_until(lambda: _listens(self._port))
 
-    def add_worker(self):
-        options = ["--nthreads", "1", "--no-nanny", "--memory-limit", "0", "--local-directory", self._folder]
-        self.workers.append(self._dask("worker", self.address, *options))
+    def add_worker(self, *options, **variables):
+        options += ("--nthreads", "1", "--no-nanny", "--memory-limit", "0", "--local-directory", self._folder)
+        self.workers.append(self._dask("worker", self.address, *options, **variables))
 
-    def replace_worker(self, at):
+    def remove_worker(self, at):
         _kill(self.workers.pop(at))
-        self.add_worker()
 
     def kill(self):
         for process in (*self.workers, self.scheduler):

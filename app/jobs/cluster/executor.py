@@ -1,4 +1,4 @@
-"""Run jobs on a Dask cluster. `remote` is the half that runs there."""
+"""The server's end of a Dask cluster."""
 
 import asyncio
 import logging
@@ -11,7 +11,8 @@ from distributed import Client, KilledWorker
 from distributed.client import ClosedClientError, FutureCancelledError
 
 from app.errors import ProblemError
-from app.jobs import remote
+from app.jobs.cluster.host import killed_workers
+from app.jobs.cluster.leader import run_job
 from app.jobs.messages import Deferred
 from app.jobs.ticket import Ending, Ticket
 from app.settings import Settings
@@ -51,10 +52,10 @@ class Cluster:
         key, future = f"job-{secrets.token_hex(16)}", None
         self._tickets[key] = ticket
         try:
-            future = self._client.submit(remote.run_job, ticket.task, self._settings, self._topic, key=key)
+            future = self._client.submit(run_job, ticket.task, self._settings, self._topic, key=key)
             ending: Ending = await future
         except KilledWorker:
-            return ProblemError("worker_crashed", "Several workers died running this job, perhaps for lack of memory.")
+            return killed_workers()
         except (ClosedClientError, FutureCancelledError, OSError, RuntimeError):
             await asyncio.sleep(_POLL_SECONDS)
             return Deferred()
