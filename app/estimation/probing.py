@@ -4,7 +4,7 @@ A probe's variance comes from the entries of f(A) between its own unknowns, and 
 """
 
 from collections.abc import Callable
-from functools import cache, partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -57,16 +57,15 @@ class ProbingSampler(Sampler):
 
     def __init__(self, plain: Sampler, count: int, colour: Callable[[], Array], gain: float, seconds: float) -> None:
         """`colour` is called only if samples are drawn, and takes about `seconds`."""
-        self._plain, self.draws_per_sample, self._colour, self._gain, self._seconds = (
-            plain,
-            count,
-            cache(colour),
-            gain,
-            seconds,
-        )
+        self._plain, self.draws_per_sample = plain, count
+        self._colour, self._gain, self._seconds = colour, gain, seconds
         self.operator, self.unit, self.shared_error = plain.operator, plain.unit, plain.shared_error
         scatter = (plain.pilot.samples - plain.pilot.value) / np.sqrt(count)
         self.pilot = Pilot(plain.pilot.value + scatter, plain.pilot.matvecs)
+
+    @cached_property
+    def _colours(self) -> Array:
+        return self._colour()
 
     def expected_samples(self, setting: Setting) -> float:
         return max(super().expected_samples(setting) / self._gain, _LEAST_SAMPLES)
@@ -87,7 +86,7 @@ class ProbingSampler(Sampler):
     def draw(self, rng: np.random.Generator, count: int, allowances: Array, colours: Colours | None = None) -> Block:
         draws, width, total = count * self.draws_per_sample, self.operator.block_width, self.draws_per_sample
         blocks = [
-            self._plain.draw(rng, min(width, draws - done), allowances, Colours(self._colour(), total, done))
+            self._plain.draw(rng, min(width, draws - done), allowances, Colours(self._colours, total, done))
             for done in range(0, draws, width)
         ]
         shares = [len(block.values) / draws for block in blocks]

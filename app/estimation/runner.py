@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
 from itertools import count as count_from
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,18 @@ _FIRST_REPORT_SECONDS, _REPORT_SECONDS = 0.05, 0.25
 _INTERIM_POINTS = 200
 # Where the samples do not vary at all, an error this small relative to the estimate still counts as converged.
 _NEGLIGIBLE = 1e-7
+
+
+class _Planned(NamedTuple):
+    number: int
+    size: int
+    drawn: int
+    """The count of samples after this block."""
+
+
+def _draw(sampler: Sampler, setting: Setting, planned: _Planned) -> Block:
+    allowances = setting.goal.allowances(sampler.pilot, planned.drawn, sampler.least_samples)
+    return sampler.draw(setting.block_rng(planned.number), planned.size, allowances)
 
 
 class Run:
@@ -55,14 +68,13 @@ class Run:
                 raise
             self.stop_reason = "time"
 
-    def _schedule(self) -> Iterator[tuple[int, int, int]]:
-        """Each block's number, size and the count after it. They aim for the expected end; slow ones start small."""
+    def _schedule(self) -> Iterator[_Planned]:
+        """The blocks aim for the expected end, and slow ones start small."""
         sampler, drawn, expected = self.sampler, 0, self._expected_samples
         least = max(1, LEAST_DRAWS // sampler.draws_per_sample)
         quick = expected * min(2 * _REPORT_SECONDS, self.setting.budget.seconds / 32) / self._expected_seconds
         for number in count_from():
-            # Blocks that run side by side are planned ahead of the tally, so it is consulted just once.
-            if number == 1 and drawn >= sampler.least_samples and not self.goal.samples:
+            if number == 1 and self._replans_after(drawn):
                 expected = self._samples_needed()
             wanted = min(max(drawn, quick), max(expected - drawn, drawn / 8))
             size = min(least * max(math.ceil(wanted / least - 0.25), 1), sampler.largest_block)
@@ -71,7 +83,11 @@ class Run:
             if not size:
                 return
             drawn += size
-            yield number, size, drawn
+            yield _Planned(number, size, drawn)
+
+    def _replans_after(self, first_size: int) -> bool:
+        """Blocks that run side by side are planned ahead of the tally, so it is consulted only after the first."""
+        return first_size >= self.sampler.least_samples and not self.goal.samples
 
     def _samples_needed(self) -> float:
         summary = self.summary()
@@ -79,26 +95,25 @@ class Run:
         excess = float((summary.sampling / room).max()) if (room > 0).all() else math.inf
         return self.tally.count * (1.05 * min(excess, 1e6)) ** 2
 
-    def _draw(self, planned: tuple[int, int, int]) -> Block:
-        number, size, drawn = planned
-        allowances = self.goal.allowances(self.sampler.pilot, drawn, self.sampler.least_samples)
-        return self.sampler.draw(self.setting.block_rng(number), size, allowances)
-
     def _blocks(self) -> Iterator[Block]:
         schedule, budget, sampler = self._schedule(), self.setting.budget, self.sampler
-        seconds = min(self._expected_seconds, budget.seconds)
+        draw, seconds = partial(_draw, sampler, self.setting), min(self._expected_seconds, budget.seconds)
         budget.overseer.expect(seconds)
         block_seconds = self._expected_seconds / self._expected_samples * sampler.largest_block
-        drawing = Drawing(self._draw, sampler.pilot.samples.tobytes(), block_seconds, seconds, budget)
         # An item of a batch has only a share of the budget, and stays where it is.
-        if budget.whole is None and (spreading := budget.overseer.spread(drawing)):
-            yield self._draw(next(schedule))
+        if budget.whole is None and (
+            spreading := budget.overseer.spread(Drawing(draw, block_seconds, seconds, budget))
+        ):
+            if self._replans_after((first := next(schedule)).drawn):
+                yield draw(first)
+            else:
+                schedule = chain([first], schedule)
             yield from spreading(schedule)
         while True:
             at_once = 1 if sampler.operator.fills_cores or not self.tally.count else threads.available()
             # Once many blocks are in, a few to spare cost little, and threads wait for each other less often.
             at_once *= 1 + min(self.tally.count // (8 * at_once * sampler.largest_block), 3) * (at_once > 1)
-            yield from threads.gather(self._draw, list(islice(schedule, at_once)))
+            yield from threads.gather(draw, list(islice(schedule, at_once)))
 
     def _reason_to_stop(self) -> StopReason | None:
         if self.goal.samples is not None:

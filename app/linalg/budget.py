@@ -26,9 +26,7 @@ class Drawing:
     """A prepared job's sampling, as other machines see it."""
 
     draw: Callable[[Any], Any]
-    """Turns an item of the job's schedule into a block."""
-    fingerprint: bytes
-    """Equal for preparations that draw the same blocks."""
+    """Turns an item of the job's schedule into a block. It may be pickled, and called on another machine."""
     block_seconds: float
     seconds: float
     budget: "Budget"

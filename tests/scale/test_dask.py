@@ -40,25 +40,21 @@ def test_one_job_keeps_both_workers_busy_until_it_is_cancelled(spread, cluster):
     wait_until(lambda: working(cluster) == 0, 30)
 
 
-def test_a_late_worker_helps_unless_it_rounds_differently(spread, cluster):
+def test_a_worker_that_comes_late_helps_and_keeps_nothing_afterwards(spread, cluster):
     path = spread.start_endless(600)
     with Client(cluster.address, set_as_default=False) as client:
-        cluster.add_worker("--name", "alike", "--preload", "app.jobs.cluster")
-        cluster.add_worker("--name", "unlike", "--preload", "app.jobs.cluster", NUMBA_CPU_NAME="generic")
+        cluster.add_worker("--name", "late", "--preload", "app.jobs.cluster")
 
         def tasks_done():
             return dict(client.run(lambda dask_worker: (dask_worker.name, dask_worker.state.executed_count)).values())
 
-        wait_until(lambda: tasks_done().get("unlike"), 600)
-        before = tasks_done()["alike"]
-        wait_until(lambda: tasks_done()["alike"] > before + 20)
-        assert tasks_done()["unlike"] == 1
+        wait_until(lambda: tasks_done().get("late", 0) > 5)
         spread.post(f"{path}/cancel")
-    for _ in range(2):
-        cluster.remove_worker(-1)
+        wait_until(lambda: not any(client.run(lambda dask_worker: len(dask_worker.data)).values()))
+    cluster.remove_worker(-1)
 
 
-def test_a_worker_that_never_prepares_holds_up_no_block(spread, cluster):
+def test_a_worker_that_is_busy_with_other_work_holds_up_no_block(spread, cluster):
     matrix = spread.upload(cube(36, 0.1)[0])
     with Client(cluster.address, set_as_default=False) as client:
         wait_until(lambda: len(client.nthreads()) == 2)

@@ -112,18 +112,18 @@ class Cluster:
         self.address, self.workers = f"tcp://127.0.0.1:{self._port}", []
         self.start_scheduler()
 
-    def _dask(self, *arguments, **variables):
+    def _dask(self, *arguments):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command = [COMMAND.with_name("dask"), *arguments, *local]
-        return subprocess.Popen(command, cwd=self._folder, env=os.environ | variables, **QUIET)
+        return subprocess.Popen(command, cwd=self._folder, **QUIET)
 
     def start_scheduler(self):
         self.scheduler = self._dask("scheduler", "--port", str(self._port))
         wait_until(lambda: _listens(self._port))
 
-    def add_worker(self, *options, **variables):
+    def add_worker(self, *options):
         options += ("--nthreads", "1", "--no-nanny", "--memory-limit", "0", "--local-directory", self._folder)
-        self.workers.append(self._dask("worker", self.address, *options, **variables))
+        self.workers.append(self._dask("worker", self.address, *options))
 
     def remove_worker(self, at):
         _kill(self.workers.pop(at))

@@ -1,7 +1,7 @@
 """Jobs on a Dask cluster.
 
-The server's `executor` submits one task for each job. If the job is long, that task becomes the `leader`: it gives up
-its slot and only tallies, while each `helper` worker prepares the same sampler from the request and draws blocks.
+The server's `executor` submits one task for each job, the `leader`. If the job is long, the leader gives up its slot
+and only tallies, while a `crew` of workers draws the blocks with copies of its sampler, which travels as a `parcel`.
 """
 
 from app.jobs.warm_up import warm_up
