@@ -6,6 +6,7 @@ COPY docker/requirements.txt /source/
 RUN /opt/detserve/bin/pip install --no-cache-dir --requirement /source/requirements.txt
 COPY pyproject.toml README.md /source/
 COPY app /source/app
+COPY openapi/python/detserve_client/wire /source/openapi/python/detserve_client/wire
 RUN /opt/detserve/bin/pip install --no-cache-dir --no-deps /source
 
 FROM ${BASE}

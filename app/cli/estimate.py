@@ -58,11 +58,9 @@ def estimate(
     )
     reading = _given(format=file_format, header=header, index_column=index_column, decimal=decimal)
 
-    def body(matrix_id: str) -> bytes:
+    def request(matrix_id: str) -> dict[str, Any]:
         matrix = _given(kind="stored", id=matrix_id, name=name)
-        return json.dumps(
-            {"matrix": {"kind": "laplacian", "matrix": matrix} if laplacian else matrix} | fields
-        ).encode()
+        return {"matrix": {"kind": "laplacian", "matrix": matrix} if laplacian else matrix} | fields
 
     result: dict[str, Any] = {}
     status = 0
@@ -77,11 +75,11 @@ def estimate(
             if url:
                 from app.cli.on_server import estimate_on_server
 
-                estimate_on_server(url, key, file, reading, body, show)
+                estimate_on_server(url, key, file, reading, request, show)
             else:
                 from app.cli.in_process import estimate_in_process
 
-                estimate_in_process(read_settings(), file, reading, body, show)
+                estimate_in_process(read_settings(), file, reading, request, show)
     except ProblemError as problem:
         typer.echo(
             json.dumps({"code": problem.code, "detail": problem.detail}) if as_json else problem.detail, err=not as_json

@@ -21,8 +21,11 @@ from app.settings import Settings
 
 
 def estimate_in_process(
-    settings: Settings, file: Path, reading: dict[str, Any], body: Callable[[str], bytes], show: Callable[[Any], None]
+    settings: Settings, file: Path, reading: dict[str, Any], request: Callable[[str], Any], show: Callable[[Any], None]
 ) -> None:
+    def body(matrix_id: str) -> bytes:
+        return json.dumps(request(matrix_id)).encode()
+
     try:
         options = ReadingOptions(filename=file.name[-255:], **reading)
     except ValidationError as error:

@@ -8,7 +8,7 @@ import pytest
 import scipy.io
 
 from tests.support.families import grid, log_det
-from tests.support.server import COMMAND, free_port
+from tests.support.server import COMMAND, free_port, running_server, wait_until
 
 
 @pytest.fixture(params=["on its own", "against a server"])
@@ -71,3 +71,14 @@ def test_an_absent_server_is_named_as_the_cause(tmp_path):
     np.save(tmp_path / "a.npy", np.eye(2))
     failed = run([COMMAND, "estimate"], tmp_path, "a.npy", "--url", f"http://127.0.0.1:{free_port()}")
     assert (failed.returncode, "cannot be reached" in failed.stderr) == (1, True)
+
+
+def test_a_busy_server_is_waited_for(tmp_path):
+    np.save(tmp_path / "a.npy", 3 * np.eye(2))
+    with running_server(workers=1, max_queued=0) as server:
+        blocker = server.start_endless()
+        arguments = [COMMAND, "estimate", "a.npy", "--json", "--url", str(server.base_url)]
+        with subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+            wait_until(lambda: 'status="429"' in server.get("/metrics").text)
+            server.delete(blocker)
+            assert json.load(process.stdout)["determinant"] == pytest.approx(9)

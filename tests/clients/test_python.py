@@ -2,6 +2,8 @@ import asyncio
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import detserve_client
@@ -13,7 +15,7 @@ from detserve_client.api.jobs import estimate_determinant, get_job, plot_job
 from detserve_client.models import Affine, DeterminantRequest, Gallery, Problem, Slq
 
 from tests.support.families import grid, log_det, near_identity
-from tests.support.server import ENDLESS, free_port, running_server, wait_until
+from tests.support.server import ENDLESS, free_port, running_server, start_server, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -80,8 +82,24 @@ def test_errors_are_readable(server, client):
     with pytest.raises(FileNotFoundError):
         client.determinant({"kind": "kronecker", "factors": [np.eye(40), Path("absent.npy")]})
     assert uploads(server) == []
-    with pytest.raises(DetserveError, match="unreachable"):
-        Detserve(f"http://127.0.0.1:{free_port()}", patience=0.3).determinant([[1]])
+
+
+def test_a_server_that_never_answered_is_soon_given_up_but_one_that_restarts_is_waited_for(tmp_path):
+    port = free_port()
+    with Detserve(f"http://127.0.0.1:{port}") as client, ThreadPoolExecutor(1) as caller:
+        with pytest.raises(DetserveError, match=f"127.0.0.1:{port} cannot be reached"):
+            client.determinant([[1]])
+        first = start_server(tmp_path, tmp_path / "data", port, workers=1)
+        answer = caller.submit(client.determinant, **ENDLESS, max_seconds=3)
+        wait_until(lambda: first.get("/v1/jobs?status=running").json()["items"])
+        first.stop()
+        time.sleep(3)
+        second = start_server(tmp_path, tmp_path / "data", port, workers=1)
+        try:
+            assert answer.result().stop_reason == "time"
+            assert len(second.get("/v1/jobs").json()["items"]) == 1
+        finally:
+            second.stop()
 
 
 def test_a_busy_server_is_retried_no_sooner_than_it_asks(server, client, monkeypatch):
@@ -91,7 +109,7 @@ def test_a_busy_server_is_retried_no_sooner_than_it_asks(server, client, monkeyp
         pauses.append(seconds)
         server.post(f"{blocker}/cancel")
 
-    monkeypatch.setattr("detserve_client.easy.drivers.time.sleep", sleep)
+    monkeypatch.setattr("detserve_client.wire.carriers.time.sleep", sleep)
     assert client.determinant([[2]]).determinant == 2
     assert pauses == [1]
 
@@ -102,7 +120,7 @@ def test_a_lost_answer_does_not_make_a_second_job(server, client):
     def lose_the_first(response):
         if not lost:
             lost.append(response)
-            raise httpx.ReadError("lost")
+            raise httpx.ReadError("lost", request=response.request)
 
     client.client.get_httpx_client().event_hooks["response"] = [lose_the_first]
     assert client.determinant([[2]]).determinant == 2

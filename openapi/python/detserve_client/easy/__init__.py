@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from detserve_client.easy.conversation import DetserveError
-from detserve_client.easy.drivers import AsyncDetserve, Detserve
+from detserve_client.easy.clients import AsyncDetserve, Detserve
 from detserve_client.models import DeterminantResult
+from detserve_client.wire.script import DetserveError
 
 __all__ = ["AsyncDetserve", "Detserve", "DetserveError", "determinant"]
 

@@ -1,37 +1,51 @@
 """A bar on standard error, where that is a terminal or a notebook."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from detserve_client.wire.script import Json
 
-class Bar:
-    """It appears with the first update, so a quick job shows nothing."""
 
-    def __init__(self, fields: dict[str, Any], enabled: bool) -> None:
-        self._fields, console = fields, Console(stderr=True)
-        columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-        hidden = not (enabled and (console.is_terminal or console.is_jupyter))
-        self._progress = Progress(*columns, console=console, transient=True, disable=hidden)
-        self._task = self._progress.add_task("", total=None)
+@contextmanager
+def progress_bar(fields: Json, enabled: bool) -> Iterator[Callable[[Json], None]]:
+    """Yields a function that shows a job. The bar appears with its first call, so a quick job shows nothing."""
+    with ExitStack() as stack:
+        bar: Progress | None = None
 
-    def update(self, job: dict[str, Any]) -> None:
-        result, text, done = job["result"] or {}, job["status"], None
-        low, high = (result.get("interval", {}).get(end) for end in ("low", "high"))
-        if low is not None and high is not None and high > low:
-            half, value = (high - low) / 2, result["log_abs_det"]
-            text, done = f"{value:.8g} ± {half:.2g}", min(self._tolerance(value) / half, 1) ** 2
-        if result and self._fields.get("samples"):
-            done = result["samples"] / self._fields["samples"]
-        self._progress.update(self._task, description=text, total=None if done is None else 1, completed=done or 0)
-        self._progress.start()
+        def show(job: Json) -> None:
+            nonlocal bar
+            if bar is None:
+                bar = stack.enter_context(_new_bar(enabled))
+            text, done = _progress_of(job, fields)
+            bar.update(bar.task_ids[0], description=text, total=None if done is None else 1, completed=done or 0)
 
-    def _tolerance(self, value: float) -> float:
-        atol, rtol = self._fields.get("atol"), self._fields.get("rtol")
-        atol, rtol = (0.01, 1e-4) if atol is rtol is None else (atol or 0, rtol or 0)
-        return float(max(atol, rtol * abs(value)))
+        yield show
 
-    def close(self) -> None:
-        if self._progress.live.is_started:
-            self._progress.stop()
+
+def _new_bar(enabled: bool) -> Progress:
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    hidden = not (enabled and (console.is_terminal or console.is_jupyter))
+    bar = Progress(*columns, console=console, transient=True, disable=hidden)
+    bar.add_task("", total=None)
+    return bar
+
+
+def _progress_of(job: Json, fields: Json) -> tuple[str, float | None]:
+    result, text, done = job["result"] or {}, job["status"], None
+    low, high = (result.get("interval", {}).get(end) for end in ("low", "high"))
+    if low is not None and high is not None and high > low:
+        half, value = (high - low) / 2, result["log_abs_det"]
+        text, done = f"{value:.8g} ± {half:.2g}", min(_tolerance(value, fields) / half, 1) ** 2
+    if result and fields.get("samples"):
+        done = result["samples"] / fields["samples"]
+    return text, done
+
+
+def _tolerance(value: float, fields: Json) -> float:
+    atol, rtol = fields.get("atol"), fields.get("rtol")
+    atol, rtol = (0.01, 1e-4) if atol is rtol is None else (atol or 0, rtol or 0)
+    return float(max(atol, rtol * abs(value)))
