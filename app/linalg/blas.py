@@ -18,8 +18,8 @@ for _name in _ROUTINES.values():
     binding.add_symbol(f"detserve_{_name}", get_cython_function_address("scipy.linalg.cython_blas", _name))
 
 
-def call(library: str, name: str, *arguments: str | int | complex | Array) -> int:
-    """Call a Fortran routine of `blas` or `lapack`, and return its status.
+def call(library: str, name: str, *arguments: str | int | float | Array) -> int:
+    """Call a real Fortran routine of `blas` or `lapack`, and return its status.
 
     An array must have contiguous rows. It stands for its transpose, followed by its leading dimension.
     """
@@ -34,7 +34,7 @@ def call(library: str, name: str, *arguments: str | int | complex | Array) -> in
         elif isinstance(argument, int):
             pointers.append(ctypes.byref(ctypes.c_int(argument)))
         else:
-            pointers.append((ctypes.c_double * 2)(argument.real, argument.imag))
+            pointers.append(ctypes.byref(ctypes.c_double(argument)))
     pointers += [ctypes.byref(status)] * (library == "lapack")
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(pointers))(address)(*pointers)

@@ -152,24 +152,21 @@ class DenseMatrix(Explicit):
 
     def _cholesky(self, budget: Budget) -> Factors | None:
         """By panels, because some OpenBLAS builds crash on one threaded call of order 20,000."""
-        n, upper, kind = self.n, np.empty(self.entries.shape, self.dtype), "z" if self.is_complex else "d"
-        one = self.dtype.type(1).item()
+        n, upper = self.n, np.empty(self.entries.shape)
         with threads.blas_threads(self.factorization_cost().seconds):
             for first in range(0, n, _PANEL):
                 budget.check_time()
                 panel, done, size = upper[first : first + _PANEL, first:], upper[:first, first:], min(_PANEL, n - first)
                 panel[:] = self.entries[first : first + _PANEL, first:]
-                blas.call("blas", kind + "gemm", "N", "C", n - first, size, first, -one, done, done, one, panel)
-                if blas.call("lapack", kind + "potrf", "L", size, panel):
+                blas.call("blas", "dgemm", "N", "T", n - first, size, first, -1.0, done, done, 1.0, panel)
+                if blas.call("lapack", "dpotrf", "L", size, panel):
                     return None
-                blas.call(
-                    "blas", kind + "trsm", "R", "L", "C", "N", n - first - size, size, one, panel, panel[:, size:]
-                )
+                blas.call("blas", "dtrsm", "R", "L", "T", "N", n - first - size, size, 1.0, panel, panel[:, size:])
 
         def solve(b: Array) -> Array:
-            return np.asarray(cho_solve((upper.T, True), b.conj(), check_finite=False).conj())
+            return np.asarray(cho_solve((upper.T, True), b, check_finite=False))
 
-        return Factors(upper.diagonal().real ** 2, False, solve, solve)
+        return Factors(upper.diagonal() ** 2, False, solve, solve)
 
 
 @kernel((reads(float64, 2), reads(int64), reads(int64)))

@@ -13,7 +13,7 @@ from app.linalg.types import EPSILON, Array
 if TYPE_CHECKING:
     from app.linalg.explicit import Explicit
 
-_NEGLIGIBLE_ROUNDING = 1e-3
+_DOUBTFUL_ROUNDING = 1e-3
 UNAFFORDABLE = Cost(math.inf, math.inf)
 
 
@@ -29,7 +29,7 @@ class Determinant:
     @property
     def is_doubtful(self) -> bool:
         """A better scaling might change the answer."""
-        return not self.unit or self.rounding > _NEGLIGIBLE_ROUNDING
+        return not self.unit or self.rounding > _DOUBTFUL_ROUNDING
 
     def __mul__(self, other: "Determinant") -> "Determinant":
         if not (self.unit and other.unit):

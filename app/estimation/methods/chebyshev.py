@@ -48,7 +48,7 @@ class Chebyshev(SamplingMethod):
                 )
             return ChebyshevSampler(self, spectrum, setting)
 
-        return Search(make, setting, "auto", self.probes, sharp_floor=True).either(matrix)
+        return Search(make, setting, "auto", self.probes, needs="floor").either(matrix)
 
 
 class ChebyshevDiagnostics(SpectralDiagnostics, Coloured):

@@ -49,9 +49,8 @@ class Identity(SamplingMethod):
         return self.stages == 1 and self.preconditioner in ("auto", "none")
 
     def sampler(self, matrix: Matrix, setting: Setting) -> Sampler:
-        search = Search(
-            partial(self._make, setting), setting, "none" if self.is_published else self.preconditioner, "sphere"
-        )
+        preconditioner = "none" if self.is_published else self.preconditioner
+        search = Search(partial(self._make, setting), setting, preconditioner, "sphere", needs="scatter")
         return search.gram(matrix) if self.stages == 1 else search.either(matrix)
 
     def _make(self, setting: Setting, spectrum: Spectrum) -> "IdentitySampler":

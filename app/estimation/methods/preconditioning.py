@@ -8,7 +8,7 @@ from typing import Generic, Literal, TypeVar
 
 from app.errors import ProblemError
 from app.estimation.goal import Setting
-from app.estimation.methods.spectral import SpectralSampler, run_pilot
+from app.estimation.methods.spectral import Need, SpectralSampler, run_pilot
 from app.linalg.lanes import LANES
 from app.linalg.matrix import Matrix
 from app.linalg.positive_form import PositiveForm, Preconditioner
@@ -42,7 +42,7 @@ class Search(Generic[Made]):
     preconditioner: PreconditionerChoice
     law: ProbeLaw
     depth: int | Literal["auto"] = "auto"
-    sharp_floor: bool = False
+    needs: Need = "sum"
 
     def direct(self, matrix: Matrix) -> Made:
         """Raises `IndefiniteError` unless the matrix may be definite."""
@@ -114,7 +114,7 @@ class _Race(Generic[Made]):
 
     def enter(self, form: PositiveForm, patience: float) -> None:
         search = self._search
-        spectrum = run_pilot(form, self._setting, search.law, search.depth, search.sharp_floor, patience)
+        spectrum = run_pilot(form, self._setting, search.law, search.depth, search.needs, patience)
         self._matvecs += LANES * spectrum.steps.depth * form.products_per_step
         if not spectrum.floor:
             self._unfinished.append((spectrum, patience))

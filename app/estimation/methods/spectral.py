@@ -17,6 +17,9 @@ from app.linalg.quadrature import PowerRule
 from app.linalg.spectrum import MOST_STEPS, Bracket, Spectrum, survey
 from app.linalg.types import EPSILON
 
+Need = Literal["sum", "floor", "scatter"]
+"""What a pilot must show of the eigenvalues: the sum of their logs, or also the least of them, or also their spread."""
+
 _LEAST_PILOT_STEPS = 8
 
 
@@ -36,7 +39,7 @@ def run_pilot(
     setting: Setting,
     law: ProbeLaw,
     depth: int | Literal["auto"] = "auto",
-    sharp_floor: bool = False,
+    needs: Need = "sum",
     seconds: float = math.inf,
 ) -> Spectrum:
     """A depth that the user fixed also restrains the pilot."""
@@ -45,10 +48,9 @@ def run_pilot(
     most = min(affordable, MOST_STEPS if depth == "auto" else max(8 * depth, 256))
 
     def tolerance(estimate: float) -> float:
-        # The identities, whose pilots use the sphere, choose their stages from the whole spectrum.
-        return 0 if goal.samples or law == "sphere" else float(Goal.tolerance(goal, estimate))
+        return 0 if goal.samples or needs == "scatter" else float(Goal.tolerance(goal, estimate))
 
-    return survey(form, law, setting.pilot_rng(), most, setting.budget, tolerance, sharp_floor=sharp_floor)
+    return survey(form, law, setting.pilot_rng(), most, setting.budget, tolerance, sharp_floor=needs == "floor")
 
 
 class SpectralSampler(Sampler):
