@@ -13,9 +13,8 @@ from app.jobs.held import HeldJob
 from app.jobs.journal import Journal
 from app.jobs.ledger import Ledger
 from app.jobs.record import Job, no_such_job
-from app.jobs.request_body import fingerprint, is_bare_matrix, is_small, named_uploads
+from app.jobs.request_body import fingerprint, named_uploads, screen
 from app.jobs.scheduler import Scheduler
-from app.jobs.tasks import parse_request
 from app.jobs.ticket import LARGEST_BRIEF_BYTES
 from app.settings import Settings
 from app.storage.database import Database
@@ -37,36 +36,40 @@ class Desk:
 
     async def accept(self, kind: str, owner: str, body: bytes | Path, key: str | None, seconds: float) -> Job:
         """Make a job, or find the one with this idempotency key, and wait for it. It is stored by then."""
-        if isinstance(body, bytes):
-            # A small body is checked here too, so that a mistake in it is refused without queueing. A bare matrix
-            # never queues for long, so a client that waits hears as soon.
-            is_bare = seconds > 0 and kind == "determinant" and is_bare_matrix(body)
-            small = is_bare or is_small(parse_request(kind, body, self._settings))
-            job = Job(owner, kind, body, named_uploads(body), runner=self.first_runner)
-        else:
-            small, job = (
-                False,
-                Job(owner, kind, None, await asyncio.to_thread(named_uploads, body), runner=self.first_runner),
-            )
-        if key is not None:
-            job.idempotency_key = hashlib.sha256(key.encode()).hexdigest()
-            job.fingerprint = kind + await asyncio.to_thread(fingerprint, body)
-            if earlier := await self._database.run(self.ledger.find_by_key, job):
-                return await self._repeat(job, earlier, seconds)
+        is_small = isinstance(body, bytes) and screen(kind, body, self._settings, client_waits=seconds > 0)
+        job = await self._new_job(kind, owner, body, key)
+        if key is not None and (earlier := await self._database.run(self.ledger.find_by_key, job)):
+            return await self._repeat(job, earlier, seconds)
         self._scheduler.check_room(owner)
         may_be_brief = isinstance(body, bytes) or body.stat().st_size <= LARGEST_BRIEF_BYTES
-        if isinstance(body, Path):
-            await asyncio.to_thread(self.ledger.blobs.take, job.body_key, body)
-        if key is None:
-            self.journal.note(job, new=True)
-        elif (first := await self._database.run(self.ledger.insert_once, job)).id != job.id:
-            self._discard_body(job)
+        if (first := await self._store(job, body)).id != job.id:
             return await self._repeat(job, first, seconds)
         if job.id not in self.held:
-            self.hold(HeldJob(job, self, may_be_brief=may_be_brief, is_small=small))
+            self.hold(HeldJob(job, self, may_be_brief=may_be_brief, is_small=is_small))
         # A client that does not wait sees the job as it was accepted, even if it ends while it is being stored.
         accepted, latest = copy.copy(job), await self.wait(job.id, owner, seconds)
         return latest if seconds else accepted
+
+    async def _new_job(self, kind: str, owner: str, body: bytes | Path, key: str | None) -> Job:
+        if isinstance(body, bytes):
+            job = Job(owner, kind, body, named_uploads(body), runner=self.first_runner)
+        else:
+            job = Job(owner, kind, None, await asyncio.to_thread(named_uploads, body), runner=self.first_runner)
+        if key is not None:
+            job.idempotency_key = hashlib.sha256(key.encode()).hexdigest()
+            job.fingerprint = kind + await asyncio.to_thread(fingerprint, body)
+        return job
+
+    async def _store(self, job: Job, body: bytes | Path) -> Job:
+        """Return the job, or one with its idempotency key that came first."""
+        if isinstance(body, Path):
+            await asyncio.to_thread(self.ledger.blobs.take, job.body_key, body)
+        if job.idempotency_key is None:
+            self.journal.note(job, new=True)
+            return job
+        if (first := await self._database.run(self.ledger.insert_once, job)).id != job.id:
+            self._discard_body(job)
+        return first
 
     async def _repeat(self, job: Job, earlier: Job, seconds: float) -> Job:
         if earlier.fingerprint != job.fingerprint:
@@ -97,25 +100,26 @@ class Desk:
 
     async def wait(self, job_id: str, owner: str, seconds: float) -> Job:
         """The job once it ends, or as it stands after `seconds`."""
-        deadline, held = time.monotonic() + seconds, self._find(job_id, owner)
-        while held and self._is_worth_waiting(held.job) and (left := deadline - time.monotonic()) > 0:
-            await asyncio.wait([held.change], timeout=left)
-            if job_id not in self.held and not held.lost and held.job.finished_at is None:
-                held = None
-            elif held.lost:
-                break
-        if held:
+        deadline = time.monotonic() + seconds
+        if (held := self._find(job_id, owner)) and await self._watch(held, deadline):
             if held.job.finished_at or not self.journal.is_stored(held.job):
                 await self.journal.try_flush()
             if held.lost:
                 raise held.lost
             return held.job
-        while (
-            self._is_worth_waiting(job := await self._database.run(self.ledger.find, job_id, owner))
-            and time.monotonic() < deadline
-        ):
+        while True:
+            job = await self._database.run(self.ledger.find, job_id, owner)
+            if not (self._is_worth_waiting(job) and time.monotonic() < deadline):
+                return job
             await asyncio.sleep(_POLL_SECONDS)
-        return job
+
+    async def _watch(self, held: HeldJob, deadline: float) -> bool:
+        """Wait as long as that is of use. False if this server lets go of the job meanwhile."""
+        while not held.lost and self._is_worth_waiting(held.job) and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait([held.change], timeout=left)
+            if not (self.held.get(held.job.id) is held or held.lost or held.job.finished_at):
+                return False
+        return True
 
     async def follow(self, job_id: str, owner: str) -> AsyncIterator[Job]:
         """The job, several times a second, until it ends or the server stops."""

@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from app.estimation.determinants import DeterminantRequest
-from app.estimation.request import JobRequest
+from app.jobs.tasks import parse_request
+from app.settings import Settings
 
 _QUOTED_ID = re.compile(rb'"([0-9a-f]{32})"')
 _OPENING = re.compile(rb'\s*\{\s*"matrix"\s*:\s*\[')
 _CHUNK, _OVERLAP = 2**16, 34
 
 
-def is_bare_matrix(body: bytes) -> bool:
-    """Whether it can only be rows of numbers, and no other field."""
-    return body.count(b'"') == 2 and _OPENING.match(body) is not None
-
-
-def is_small(request: JobRequest) -> bool:
-    """For one with a short body, whether it is sure to be quick."""
+def screen(kind: str, body: bytes, settings: Settings, *, client_waits: bool) -> bool:
+    """Refuse a short body with a mistake in it, so that it does not queue. True if it is sure to be quick."""
+    # Bare rows are not worth parsing twice: they never queue for long, so a client that waits hears as soon.
+    if client_waits and kind == "determinant" and body.count(b'"') == 2 and _OPENING.match(body):
+        return True
+    request = parse_request(kind, body, settings)
     if not isinstance(request, DeterminantRequest):
         return False
     return request.matrix.kind == "dense" and request.method.name in ("auto", "exact")
