@@ -35,7 +35,6 @@ class Crew:
         self._threads: dict[str, int] = {}
         self._drawn: deque[Any] = deque()
         self._news, self._next_look = threading.Event(), 0.0
-        self._recruit()
 
     def blocks(self, schedule: Iterator[Any]) -> Iterator[Any]:
         secede()  # type: ignore[no-untyped-call]
@@ -74,7 +73,9 @@ class Crew:
                 self._drawn.append(self._submit(_draw_blocks, list(self._members), planned))
 
     def _submit(self, function: Any, workers: list[str], *arguments: Any) -> Any:
-        future, news = self._client.submit(function, self._parcel, *arguments, workers=workers, pure=False), self._news
+        # Among equals a worker takes the newest task first, which would starve the block that the tally waits for.
+        options = {"workers": workers, "priority": -time.time_ns(), "pure": False}
+        future, news = self._client.submit(function, self._parcel, *arguments, **options), self._news
         future.add_done_callback(lambda _: news.set())
         return future
 

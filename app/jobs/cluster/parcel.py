@@ -19,7 +19,10 @@ _ALIGNMENT = 16
 
 
 class Parcel:
-    """Packed at once, because drawing fills the sampler's caches. Its arrays are shared, not copied."""
+    """Packed at once, because drawing fills the sampler's caches. Its arrays are shared, not copied.
+
+    It tells Dask no size. Dask drops idle copies, and would never fetch a large one again for a single short task.
+    """
 
     def __init__(self, draw: Callable[[Any], Any]) -> None:
         self.draw = draw
@@ -29,9 +32,6 @@ class Parcel:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return _unpack, (self._packed, self._buffers)
-
-    def __sizeof__(self) -> int:
-        return len(self._packed) + sum(buffer.raw().nbytes for buffer in self._buffers)
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
