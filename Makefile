@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The folder that holds workloads.py, cases.json and corpus/, for the checks that use them.
 SHARED ?= ../shared
-WITH_S3 := PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH"
+WITH_TOOLS := PATH="$(CURDIR)/.venv/seaweedfs/bin:$(CURDIR)/.venv/compose/bin:$$PATH"
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
 
-.PHONY: serve test test-scale test-browser lint clients check-clients check-image check-install check-corpus bench bench-width bench-operating bench-spreading calibration figures
+.PHONY: serve test test-scale test-browser lint clients check-clients test-image check-install check-corpus bench bench-width bench-operating bench-spreading calibration figures
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -29,13 +29,13 @@ test: .venv/.dev
 
 # These three start PostgreSQL, which must be installed, and an S3 server and a Dask cluster.
 test-scale: .venv/.dev .venv/seaweedfs
-	$(WITH_S3) $(BIN)/pytest -q tests/scale $(ARGS)
+	$(WITH_TOOLS) $(BIN)/pytest -q tests/scale $(ARGS)
 
 bench-operating: .venv/.dev .venv/seaweedfs
-	$(WITH_S3) $(TIMED) -m benchmarks.operating
+	$(WITH_TOOLS) $(TIMED) -m benchmarks.operating
 
 bench-spreading: .venv/.dev .venv/seaweedfs
-	$(WITH_S3) $(TIMED) -m benchmarks.spreading
+	$(WITH_TOOLS) $(TIMED) -m benchmarks.spreading
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -61,9 +61,12 @@ check-clients: clients
 test-browser: .venv/.dev
 	$(BIN)/pytest -q tests/browser $(ARGS)
 
-# Needs root, buildah and debootstrap.
-check-image: .venv/.dev
-	$(BIN)/python -m tests.check_image
+.venv/compose: | .venv/.runtime
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge docker-compose
+
+# Needs root, buildah, debootstrap, iproute2 and PostgreSQL.
+test-image: .venv/.dev .venv/seaweedfs .venv/compose
+	$(WITH_TOOLS) $(BIN)/pytest -q tests/image $(ARGS)
 
 check-install: .venv/.dev
 	$(BIN)/python -m tests.check_install

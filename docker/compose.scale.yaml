@@ -40,7 +40,7 @@ services:
 
   worker:
     <<: *detserve
-    command: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard --local-directory /data
+    command: dask worker tcp://scheduler:8786 --preload app.jobs.cluster --nthreads 1 --no-dashboard --local-directory /data
     environment: *s3
     healthcheck:
       disable: true

@@ -42,7 +42,7 @@ def inline(matrix):
 
 
 class Server(httpx.Client):
-    def __init__(self, process, port, data_dir, log):
+    def __init__(self, process, port, data_dir=None, log=None):
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=700, trust_env=False)
         self.process, self.data_dir, self.log = process, data_dir, log
 
@@ -52,6 +52,13 @@ class Server(httpx.Client):
         self.process.wait()
         with self.log.open() as lines:
             sys.stderr.writelines(line for line in lines if '"level": "info"' not in line)
+
+    def is_ready(self):
+        assert self.process.poll() is None, "the server exited"
+        try:
+            return self.get("/readyz").status_code == 200
+        except httpx.TransportError:
+            return False
 
     def workers(self):
         return psutil.Process(self.process.pid).children()
@@ -125,7 +132,7 @@ def start_server(folder, data_dir, port, host="127.0.0.1", command=COMMAND, **se
         )
     server = Server(process, port, Path(data_dir), log)
     try:
-        wait_until(lambda: _is_ready(server))
+        wait_until(server.is_ready)
     except BaseException:
         server.stop()
         raise
@@ -140,14 +147,6 @@ def running_server(data_dir=None, **options):
             yield server
         finally:
             server.stop()
-
-
-def _is_ready(server):
-    assert server.process.poll() is None, "the server exited"
-    try:
-        return server.get("/readyz").status_code == 200
-    except httpx.TransportError:
-        return False
 
 
 def is_gone(process):

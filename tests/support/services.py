@@ -26,7 +26,7 @@ def _listens(port):
 
 
 @contextmanager
-def _process(command, ending=signal.SIGKILL, **options):
+def running(command, ending=signal.SIGKILL, **options):
     with subprocess.Popen(list(map(str, command)), **QUIET, **options) as process:
         try:
             yield process
@@ -35,11 +35,11 @@ def _process(command, ending=signal.SIGKILL, **options):
 
 
 @contextmanager
-def postgresql():
+def postgresql(port=None):
     """Yields a function that makes an empty database and returns its URL."""
     programs = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).parent
     # It refuses to run as root.
-    user, port = {"user": "postgres"} if os.geteuid() == 0 else {}, free_port()
+    user, port = {"user": "postgres"} if os.geteuid() == 0 else {}, port or free_port()
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, "postgres")
@@ -60,7 +60,7 @@ def postgresql():
                 connection.execute(f"CREATE DATABASE {(name := 'd' + secrets.token_hex(4))}")
                 return f"{address}/{name}"
 
-        with _process(
+        with running(
             [programs / "postgres", "-D", folder, "-p", port, "-h", "127.0.0.1", "-k", ""],
             signal.SIGQUIT,
             cwd=folder,
@@ -97,7 +97,7 @@ def s3():
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     with (
         tempfile.TemporaryDirectory() as folder,
-        _process(["weed", "server", "-s3", f"-dir={folder}", *options], cwd=folder, env=inherited | variables),
+        running(["weed", "server", "-s3", f"-dir={folder}", *options], cwd=folder, env=inherited | variables),
         mock.patch.dict(os.environ, inherited | variables, clear=True),
     ):
         wait_until(accepts_files, 60)
