@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,9 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, envvar="DETSERVE_PORT")] = 8000,
 ) -> None:
     """Start the server and its workers."""
+    # A container's first process hears only signals that it handles. uvicorn takes this one over while it serves,
+    # and raises it again once it has shut down.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     settings = read_settings()
     # Importing the application reads the settings, so it waits until they are known to be valid.
     import uvicorn
@@ -33,8 +37,6 @@ def serve(
         settings = settings.model_copy(update={"api_keys": (SecretStr(_kept_key(settings.data_dir)),)})
         typer.echo("Requests need the header 'Authorization: Bearer KEY'. Run 'detserve key' to read KEY.", err=True)
     logs.configure()
-    # uvicorn raises the signal again once it has shut down, which would make a clean stop look like a failure.
-    signal.signal(signal.SIGTERM, lambda *_: None)
     patience = math.ceil(settings.drain_seconds) + _CLOSING_SECONDS
     uvicorn.run(create_app(settings), host=host, port=port, log_config=None, timeout_graceful_shutdown=patience)
 

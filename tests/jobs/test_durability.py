@@ -1,4 +1,5 @@
 import resource
+import signal
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,20 @@ def test_sigterm_lets_running_jobs_end_and_leaves_the_rest_for_the_next_server(t
     with running_server(tmp_path, workers=1) as server:
         assert server.get(running.result().headers["location"]).json() == running.result().json()
         assert server.finished(queued.result().headers["location"])["status"] == "succeeded"
+
+
+def test_sigterm_is_heard_while_the_server_starts(tmp_path):
+    def is_handled():
+        caught = Path(f"/proc/{server.pid}/status").read_text().split("SigCgt:")[1].split()[0]
+        return int(caught, 16) >> (signal.SIGTERM - 1) & 1
+
+    with subprocess.Popen([COMMAND, "serve", "--port", "0"], env=environment(tmp_path)) as server:
+        try:
+            wait_until(is_handled)
+            server.terminate()
+            assert server.wait(60) == 0
+        finally:
+            server.kill()
 
 
 def test_a_job_that_outlasts_the_drain_starts_again(tmp_path):
