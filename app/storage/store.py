@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 from typing import BinaryIO
 
 import numpy as np
@@ -76,7 +77,8 @@ class MatrixStore:
                 )
                 for part, array in parts.items():
                     with _durable(draft / f"{index}.{part}.npy") as file:
-                        np.save(file, array, allow_pickle=False)
+                        # Given a real file, NumPy writes through C, and hides or misreports a full disk.
+                        np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
             with _durable(draft / "record.json") as file:
                 file.write(
                     json.dumps(

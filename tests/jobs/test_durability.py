@@ -1,3 +1,5 @@
+import errno
+import os
 import resource
 import signal
 import sqlite3
@@ -91,6 +93,18 @@ def test_storage_that_takes_no_more_refuses_clearly_and_recovers():
             process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert server.result(stored)["determinant"] == 1
         assert [job["status"] for job in server.get("/v1/jobs").json()["items"]] == ["succeeded"] * 3
+
+
+@pytest.mark.parametrize("short_by", [8, 50_000])
+def test_an_upload_that_runs_out_of_room_as_it_is_stored_is_refused_with_the_cause(short_by):
+    stored = file_of(np.eye(100))
+    with running_server(workers=1) as server:
+        for worker in server.workers():
+            worker.rlimit(resource.RLIMIT_FSIZE, (len(stored) - short_by, resource.RLIM_INFINITY))
+        refused = server.post("/v1/matrices", content=file_of(np.eye(100, dtype=np.int8)))
+        assert_problem(refused, 507, "storage_failed")
+        assert os.strerror(errno.EFBIG) in refused.json()["detail"]
+        assert not server.get("/v1/matrices").json()["items"]
 
 
 def refusal(data_dir):
