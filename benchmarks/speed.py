@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from benchmarks import scaling, serving
 from benchmarks.common import Shared, Targets, figures, megabytes, print_table, save_figure
@@ -155,6 +156,8 @@ def plot(server, chosen):
                 axes.axvline(found["seconds"], color=colour, label=f"{name}, exact")
         axes.axhline(atol, color="grey", linewidth=0.6)
         axes.set(title=workload.name, xlabel="seconds", ylabel="nats")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=StrMethodFormatter("{x:g}"))
+        axes.tick_params(which="minor", labelbottom=False)
         axes.legend(fontsize=8)
     save_figure(figure, "speed.png")
 

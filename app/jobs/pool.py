@@ -39,6 +39,7 @@ class Pool:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Enters once every worker is warm."""
+        logger.info("Starting the workers. The first time, they compile for about half a minute.")
         starts: list[asyncio.Future[None]] = [asyncio.Future() for _ in range(self.slots + 1)]
         tasks = [asyncio.create_task(self._supervise(started)) for started in starts]
         tasks.append(asyncio.create_task(self._watch_memory()))

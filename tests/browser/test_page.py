@@ -59,6 +59,9 @@ def test_a_pasted_matrix_and_its_curl_agree(page, tmp_path):
     page.click("#run")
     expect(page.locator("#status")).to_contain_text("det ≈ -7")
     assert run_copied_call(page, tmp_path)["result"]["determinant"] == pytest.approx(-7)
+    page.fill("#matrix", "1e5 0\n0 2e9")
+    page.click("#run")
+    expect(page.locator("#status")).to_contain_text("det ≈ 2e+14")
 
 
 def test_a_dropped_files_name_stays_text(page, tmp_path):

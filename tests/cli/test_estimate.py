@@ -71,6 +71,8 @@ def test_an_absent_server_is_named_as_the_cause(tmp_path):
     np.save(tmp_path / "a.npy", np.eye(2))
     failed = run([COMMAND, "estimate"], tmp_path, "a.npy", "--url", f"http://127.0.0.1:{free_port()}")
     assert (failed.returncode, "cannot be reached" in failed.stderr) == (1, True)
+    failed = run([COMMAND, "estimate"], tmp_path, "a.npy", "--url", f"localhost:{free_port()}")
+    assert (failed.returncode, "must begin with http://" in failed.stderr) == (1, True)
 
 
 def test_a_busy_server_is_waited_for(tmp_path):

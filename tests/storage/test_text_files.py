@@ -161,6 +161,11 @@ def test_bad_edge_lists(server, text, mention):
     assert_problem(server.submit(file(text, format="edges")), 422, "unreadable_file", mention)
 
 
+@pytest.mark.parametrize("text", ["0 1\n0 2\n1 2\n", "1 2\n1 3\n2 3\n"])
+def test_an_edge_list_sent_as_a_table_is_told_its_format(server, text):
+    assert "format=edges" in server.submit(file(text)).json()["detail"]
+
+
 WEIGHTS = np.array([[0, 0, 1], [0, 0, 0], [1, 0, 0]])
 GAL, GWT = "3\n1 1\n3\n2 0\n\n3 1\n1\n", "0 3 demo id\n1 3 1\n3 1 1.0\n"
 

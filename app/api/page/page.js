@@ -59,6 +59,11 @@ async function chosenMatrix(commands, signal) {
   return JSON.stringify($("reading").value ? { kind: "laplacian", matrix: spec } : spec);
 }
 
+function rounded(value, digits) {
+  const number = Number(value.toPrecision(digits));
+  return Math.abs(number) < 10 ** digits ? number : number.toExponential();
+}
+
 function headline({ log_abs_det: value, interval: { low, high } }) {
   if (value === null) return "det = 0: singular to working precision";
   if (low === null || high === null) {
@@ -77,7 +82,7 @@ async function show(job) {
     facts.push(result.method, `n = ${result.n.toLocaleString()}`);
     if (result.sign) facts.push(result.sign > 0 ? "positive" : "negative");
     if (result.phase !== null) facts.push(`phase ${result.phase.toFixed(6)}`);
-    if (result.determinant) facts.push(`${result.sign ? "det" : "|det|"} ≈ ${Number(result.determinant.toPrecision(result.samples ? 3 : 9))}`);
+    if (result.determinant) facts.push(`${result.sign ? "det" : "|det|"} ≈ ${rounded(result.determinant, result.samples ? 3 : 9)}`);
     if (result.samples) facts.push(`${result.samples.toLocaleString()} samples`);
     facts.push(`${result.seconds.toPrecision(2)} s`);
   }

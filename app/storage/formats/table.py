@@ -148,9 +148,10 @@ def _is_numeric_header(row: Row, body: list[list[str]], numeric: list[int]) -> b
 
 
 def _ambiguous(row: Row, reason: str) -> ProblemError:
+    edges = ", or an edge list with format=edges" if len(row[1]) <= 3 else ""
     return unreadable(
         f"Line {row[0]} is {quoted(', '.join(row[1]))}, which may be a header or data: {reason}. "
-        "Read the file with header=true or header=false."
+        f"Read the file with header=true or header=false{edges}."
     )
 
 

@@ -1,8 +1,10 @@
 """The sync and the async client."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
+
+import httpx
 
 from detserve_client.client import AuthenticatedClient, Client
 from detserve_client.easy import arrays
@@ -10,6 +12,9 @@ from detserve_client.easy.progress import progress_bar
 from detserve_client.models import BatchResult, CurveResult, DeterminantResult, TraceResult
 from detserve_client.wire.carriers import carry, carry_async
 from detserve_client.wire.script import Conversation, Json, Script
+
+# Loading the certificates takes several times as long as a small request.
+_trust = cache(httpx.create_ssl_context)
 
 
 class _Base:
@@ -22,7 +27,7 @@ class _Base:
         """
         url = url or os.environ.get("DETSERVE_URL", "http://127.0.0.1:8000")
         key = key or os.environ.get("DETSERVE_API_KEY")
-        self.client = AuthenticatedClient(url, key) if key else Client(url)
+        self.client = AuthenticatedClient(url, key, verify_ssl=_trust()) if key else Client(url, verify_ssl=_trust())
         """For the generated functions in `detserve_client.api`."""
         self._script, self._progress = Script(patience), progress
 

@@ -115,6 +115,10 @@ class Script:
         while True:
             try:
                 response = yield call
+            except httpx.UnsupportedProtocol:
+                raise DetserveError(
+                    "unreachable", "The server's address must begin with http:// or https://."
+                ) from None
             except httpx.TransportError as failure:
                 error, wait = _unreachable(failure), pause
             else:
@@ -146,9 +150,8 @@ def _delete(uploads: list[str]) -> Conversation[None]:
 
 
 def _unreachable(failure: httpx.TransportError) -> DetserveError:
-    address = failure.request.url
-    place = f" at {address.netloc.decode()}" if address.host else ""
-    return DetserveError("unreachable", f"The server{place} cannot be reached: {str(failure) or repr(failure)}")
+    place = failure.request.url.netloc.decode()
+    return DetserveError("unreachable", f"The server at {place} cannot be reached: {str(failure) or repr(failure)}")
 
 
 def _problem(response: httpx.Response) -> DetserveError:
