@@ -125,7 +125,7 @@ def environment(data_dir, **settings):
 def start_server(folder, data_dir, port, host="127.0.0.1", command=COMMAND, **settings):
     """Ready on return. It logs to a file in `folder`."""
     log = Path(folder, f"{port}.log")
-    with log.open("a") as file:
+    with log.open("w") as file:
         arguments = [command, "serve", "--host", host, "--port", str(port)]
         process = subprocess.Popen(
             arguments, env=environment(data_dir, **settings), cwd=folder, stdout=file, stderr=file
