@@ -160,6 +160,15 @@ def test_traces_and_sampled_curves_are_probed_too(server):
         assert result["colours"] >= 16
 
 
+def test_a_mesh_that_elimination_suits_pays_for_no_other_pilot(server):
+    matrix = server.upload(cube(30, 0.01)[0])
+    chosen, named = (
+        server.result(matrix, method={"name": "slq", "preconditioner": name}, atol=0.15, seed=0)
+        for name in ("auto", "elimination")
+    )
+    assert (chosen["log_abs_det"], chosen["matvecs"]) == (named["log_abs_det"], named["matvecs"])
+
+
 def test_the_terms_of_a_ratio_share_their_elimination_and_colours(server):
     (above, first), (below, second) = cube(16, 0.05), cube(16, 0.06)
     result = server.result(ratio(server.upload(above), server.upload(below)), method="slq", atol=0.005, **SURE)

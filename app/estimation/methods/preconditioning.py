@@ -110,6 +110,9 @@ class _Race(Generic[Made]):
         if trial.name == "nystrom" and (self._best or self._unfinished):
             spectrum = self._best.spectrum if self._best else self._unfinished[-1][0]
             return spectrum.ceiling > WELL_CONDITIONED * float(spectrum.steps.alpha[0].mean())
+        if trial.name == "sparse_inverse" and self._best:
+            # Where rows are short enough to eliminate, it costs several times as much for the same accuracy.
+            return self._best.spectrum.form.preconditioner != "elimination"
         return trial.name != "jacobi" or not self._best
 
     def enter(self, form: PositiveForm, patience: float) -> None:
