@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator
+from heapq import merge
 from itertools import islice
 
 from app.errors import ProblemError
@@ -64,6 +65,9 @@ class Scheduler:
             regular = next(self._regular(), None)
             if (ticket := regular or self._brief()) is None:
                 return
+            if ticket in self._running:
+                ticket.has_slot = True
+                continue
             owner = ticket.task.owner
             if regular:
                 self._waiting[owner] = self._waiting.pop(owner)
@@ -77,20 +81,23 @@ class Scheduler:
                 for each in others:
                     del waiting[each]
                 ticket = Bundle([ticket, *others])
-            ticket.is_brief = regular is None
+            ticket.is_brief, ticket.has_slot = regular is None, regular is not None
             self._running[ticket] = asyncio.create_task(self._attempt(ticket))
 
     def _executor(self, ticket: Ticket) -> Executor:
-        return self.cluster if self.cluster and isinstance(ticket.task, Estimate) and not ticket.is_brief else self.pool
+        return self.cluster if self.cluster and isinstance(ticket.task, Estimate) else self.pool
 
     def _has_slot(self, executor: Executor) -> bool:
-        return sum(not each.is_brief and self._executor(each) is executor for each in self._running) < executor.slots
+        return sum(each.has_slot and self._executor(each) is executor for each in self._running) < executor.slots
 
     def _regular(self) -> Iterator[Ticket]:
         if free := [executor for executor in (self.pool, self.cluster) if executor and self._has_slot(executor)]:
-            busy = Counter(ticket.task.owner for ticket in self._running if not ticket.is_brief)
+            busy = Counter(ticket.task.owner for ticket in self._running if ticket.has_slot)
+            # One that is having its brief try may be back, and keeps its place in the line.
+            trying = [ticket for ticket in self._running if not (ticket.has_slot or ticket.is_small)]
             for owner in sorted(self._waiting, key=busy.__getitem__):
-                for ticket in self._waiting[owner]:
+                own = [ticket for ticket in trying if ticket.task.owner == owner]
+                for ticket in merge(own, self._waiting[owner], key=lambda each: each.number):
                     if self._executor(ticket) in free and self._may_start(ticket) and self._fits(ticket, ticket.memory):
                         yield ticket
 
@@ -129,7 +136,8 @@ class Scheduler:
         return granted
 
     async def _attempt(self, ticket: Ticket) -> None:
-        ending: Ending | None = await self._executor(ticket).run(ticket) if await ticket.claim() else None
+        executor = self.pool if ticket.is_brief else self._executor(ticket)
+        ending: Ending | None = await executor.run(ticket) if await ticket.claim() else None
         if self._running.pop(ticket, None) is None:
             return
         if isinstance(ending, Crashed):

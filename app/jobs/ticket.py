@@ -34,6 +34,8 @@ class Ticket(ABC):
         self.may_be_brief, self.is_small = may_be_brief, is_small
         self.is_brief = False
         """This attempt is on the spare worker, and is given up unless it ends at once."""
+        self.has_slot = False
+        """While it runs: it has a slot, or one is kept for it in case its brief try is not enough."""
         self.memory = 0.0
         """What it holds, or must be given before it starts again."""
         self.crashes = 0

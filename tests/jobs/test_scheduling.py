@@ -1,4 +1,7 @@
+from contextlib import suppress
+
 import numpy as np
+import psutil
 import pytest
 
 from tests.support.problems import assert_problem
@@ -39,6 +42,27 @@ def test_one_key_fills_neither_anothers_queue_nor_its_turn(shared):
     wait_until(lambda: shared.get(late, headers=BOB).json()["status"] == "running")
     assert not shared.get("/v1/jobs?status=running", headers=ALICE).json()["items"]
     clear(shared)
+
+
+@pytest.mark.parametrize("key", [ALICE, BOB])
+def test_a_job_keeps_its_turn_during_its_brief_try(shared, key):
+    running = shared.start_endless(600, ALICE)
+    # Suspended workers make the try last.
+    for worker in (workers := shared.workers()):
+        worker.suspend()
+    first, second = (shared.start(**ENDLESS, headers=each) for each in (key, ALICE))
+    shared.post(f"{running}/cancel", headers=ALICE)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.resume()
+
+    def statuses():
+        return [shared.get(path, headers=each).json()["status"] for path, each in ((first, key), (second, ALICE))]
+
+    wait_until(lambda: "running" in statuses())
+    found = statuses()
+    clear(shared)
+    assert found == ["running", "queued"]
 
 
 def test_no_route_shows_or_changes_anothers_job(shared):
