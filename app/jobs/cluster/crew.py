@@ -92,11 +92,11 @@ def _draw_blocks(parcel: Parcel, planned: list[Any]) -> list[Any] | None:
 
 
 def _blocks_of(future: Any) -> list[Any]:
-    blocks: list[Any] | None = None
     try:
-        # Dask cancels it if every copy of the sampler is lost. The job then starts again.
-        with suppress(FutureCancelledError):
-            blocks = future.result()
+        blocks: list[Any] | None = future.result()
+    except FutureCancelledError:
+        # Every copy of the sampler is lost, so the job starts again.
+        raise Abandoned from None
     except KilledWorker:
         raise killed_workers() from None
     if blocks is None:
