@@ -7,6 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.support.calibration import half_width
 from tests.support.containers import USER, Image, compose_services, leave_the_network, main_process
 from tests.support.families import cube
 from tests.support.server import Server, wait_until
@@ -87,7 +88,7 @@ def test_the_scaled_out_services_work_together(image, tmp_path):
         matrix, truth = cube(36, 0.1)
         path = replicas[1].start(replicas[0].upload(matrix), method="slq", samples=2000)
         result = replicas[0].finished(path)["result"]
-        assert abs(result["log_abs_det"] - truth) < 2 * (result["interval"]["high"] - result["log_abs_det"]) < 1
+        assert abs(result["log_abs_det"] - truth) < 2 * half_width(result) < 1
 
 
 def succeeds(container):
