@@ -82,6 +82,8 @@ def test_errors_are_readable(server, client):
     with pytest.raises(FileNotFoundError):
         client.determinant({"kind": "kronecker", "factors": [np.eye(40), Path("absent.npy")]})
     assert uploads(server) == []
+    with pytest.raises(DetserveError, match="unreachable"):
+        Detserve(f"http://127.0.0.1:{free_port()}", patience=0.3).determinant([[1]])
 
 
 def test_a_server_that_never_answered_is_soon_given_up_but_one_that_restarts_is_waited_for(tmp_path):
